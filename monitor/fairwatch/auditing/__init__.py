@@ -1,0 +1,1 @@
+"""One evaluation of whole files or frames, without state."""

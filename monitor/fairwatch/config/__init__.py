@@ -1,0 +1,1 @@
+"""The configuration: its models, and the loader that reports mistakes by line."""

@@ -1,0 +1,1 @@
+"""Turns cells into tallies, readings and verdicts."""

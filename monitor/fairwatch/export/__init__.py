@@ -1,0 +1,1 @@
+"""Presents results: Prometheus series, JSON, CSV and text."""

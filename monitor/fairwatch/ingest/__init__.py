@@ -1,0 +1,1 @@
+"""Turns a source's batches into typed, checked records."""

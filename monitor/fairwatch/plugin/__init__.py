@@ -1,0 +1,34 @@
+"""What a plugin may import, besides `fairwatch.stats` and the conformance kit in `fairwatch.plugin.testing`."""
+
+from fairwatch.plugin.base import Duration, InputError, Json, Options, Plugin
+from fairwatch.plugin.hooks import hookimpl
+from fairwatch.plugin.metric import Context, Limit, Metric, Model, NotApplicable, RateClaim, Reading, Task
+from fairwatch.plugin.repair import Repair
+from fairwatch.plugin.source import Batch, Cursor, SetAside, Source, SourceContext
+from fairwatch.plugin.tally import Field, Rates, Tally
+
+__all__ = [
+    "Batch",
+    "Context",
+    "Cursor",
+    "Duration",
+    "Field",
+    "InputError",
+    "Json",
+    "Limit",
+    "Metric",
+    "Model",
+    "NotApplicable",
+    "Options",
+    "Plugin",
+    "RateClaim",
+    "Rates",
+    "Reading",
+    "Repair",
+    "SetAside",
+    "Source",
+    "SourceContext",
+    "Tally",
+    "Task",
+    "hookimpl",
+]
