@@ -1,0 +1,189 @@
+"""Optimal transport on the line: weighted distributions, their Wasserstein distance and their barycenter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fairwatch.stats.intervals import Floats
+
+# Fractional weights leave slivers between levels that are equal on paper. A root would magnify them.
+_SLIVER = 1e-14
+
+
+def merge_ties(values: ArrayLike, *weights: ArrayLike) -> tuple[Floats, ...]:
+    """The distinct values in rising order, then each array of weights summed over ties. Quick on sorted input."""
+    keys = np.asarray(values, np.float64)
+    columns = [np.asarray(column, np.float64) for column in weights]
+    if (keys[1:] < keys[:-1]).any():
+        order = np.argsort(keys)
+        keys, columns = keys[order], [column[order] for column in columns]
+    changes = keys[1:] != keys[:-1]
+    if changes.all():
+        return keys, *columns
+    starts = np.flatnonzero(np.concatenate([[True], changes]))
+    return keys[starts], *(np.add.reduceat(column, starts) for column in columns)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """Rising `values`, each standing for `weights` people. Build one with `Distribution.of`."""
+
+    values: Floats
+    weights: Floats
+    levels: Floats
+    """The share of people at or below each value. The last is exactly 1."""
+
+    @classmethod
+    def of(cls, values: ArrayLike, weights: ArrayLike | None = None) -> "Distribution":
+        """From finite observations in any order. Counts give exactly the same result as repeated rows."""
+        points = np.asarray(values, np.float64)
+        if weights is None:
+            points, counts = merge_ties(np.sort(points), np.ones(len(points)))
+        else:
+            points, counts = merge_ties(points, weights)
+            if not (held := counts > 0).all():
+                points, counts = points[held], counts[held]
+        if not len(points):
+            raise ValueError("a distribution needs at least one observation")
+        # Whole counts add up exactly and one division rounds correctly, so 3/10 here equals 6/20 elsewhere.
+        # Adding up shares instead would pick a wrong atom for most sample sizes.
+        cumulative = np.cumsum(counts)
+        cumulative /= cumulative[-1]
+        return cls(points, counts, cumulative)
+
+    @cached_property
+    def size(self) -> float:
+        """How many people it holds."""
+        return float(self.weights.sum())
+
+    def mean_of(self, per_value: Floats) -> float:
+        """The mean over people of a quantity given for each value."""
+        return weighted_sum(self.weights, per_value) / self.size
+
+    def variance_of(self, per_value: Floats) -> float:
+        """Its variance, with the number of people as divisor."""
+        return self.mean_of(np.square(per_value - self.mean_of(per_value)))
+
+    def quantile(self, level: ArrayLike) -> Floats:
+        """The smallest value with at least this share of people at or below it; the ends outside (0, 1]."""
+        return np.asarray(self.values.take(np.searchsorted(self.levels, np.asarray(level)), mode="clip"))
+
+    def share_below(self, value: ArrayLike) -> Floats:
+        """F(x−): the share of people strictly below."""
+        return self._share_of_first(np.searchsorted(self.values, np.asarray(value), side="left"))
+
+    def share_up_to(self, value: ArrayLike) -> Floats:
+        """F(x): the share of people at or below."""
+        return self._share_of_first(np.searchsorted(self.values, np.asarray(value), side="right"))
+
+    def _share_of_first(self, count: NDArray[np.intp]) -> Floats:
+        return np.where(count > 0, self.levels[count - 1], 0.0)
+
+
+def weighted_sum(weights: Floats, values: Floats) -> float:
+    """A dot product outside BLAS, whose threads are slow on a busy machine and round differently by their number."""
+    return float(np.einsum("i,i->", weights, values))
+
+
+def group_slices(group: NDArray[np.intp], count: int) -> list[slice]:
+    """Where each of `count` groups lies in arrays that are sorted by group, as a tally's are."""
+    edges = np.searchsorted(group, np.arange(count + 1)).tolist()
+    return [slice(edges[index], edges[index + 1]) for index in range(count)]
+
+
+def _cost(gaps: Floats, p: float) -> Floats:
+    if p == 2:
+        return np.square(gaps, out=gaps)
+    np.abs(gaps, out=gaps)
+    return gaps if p == 1 else np.power(gaps, p, out=gaps)
+
+
+class Transport(NamedTuple):
+    """The cheapest way to move one distribution onto another, at the cost |x − y|^p."""
+
+    cost: float
+    """W_p^p."""
+    first_potential: Floats
+    second_potential: Floats
+    """Kantorovich potentials, one number for each value, starting at 0. Their variances give the standard error."""
+
+
+def _half_of_transport(
+    own: Distribution, other: Distribution, partner: NDArray[np.intp], p: float, *, counts_ties: bool
+) -> tuple[float, Floats]:
+    """The cost of the steps of the merged quantile grid that end at one of `own`'s levels, and `own`'s potential."""
+    targets = other.values[partner]
+    costs = _cost(own.values - targets, p)
+    starts = np.concatenate([[0.0], other.levels])[partner]
+    np.maximum(starts[1:], own.levels[:-1], out=starts[1:])
+    widths = np.subtract(own.levels, starts, out=starts)
+    counted = widths > _SLIVER
+    if not counts_ties:
+        counted &= other.levels[partner] != own.levels
+    widths *= counted
+    steps = _cost(own.values[1:] - targets[:-1], p)
+    steps -= costs[:-1]
+    potential = np.zeros(len(costs))
+    np.cumsum(steps, out=potential[1:])
+    return weighted_sum(widths, costs), potential
+
+
+def transport(first: Distribution, second: Distribution, p: float) -> Transport:
+    """Exact for any p ≥ 1, sizes, ties and weights. For the distance alone, and any scale, prefer `wasserstein`."""
+    partners = np.searchsorted(second.levels, first.levels)
+    # The converse search follows from this one by counting.
+    at_or_below = np.cumsum(np.bincount(partners, minlength=len(second.levels)))
+    tied = np.concatenate([[0.0], first.levels])[at_or_below] == second.levels
+    converse = np.minimum(at_or_below - tied, len(first.levels) - 1)
+    first_cost, first_potential = _half_of_transport(first, second, partners, p, counts_ties=True)
+    second_cost, second_potential = _half_of_transport(second, first, converse, p, counts_ties=False)
+    return Transport(first_cost + second_cost, first_potential, second_potential)
+
+
+def in_common_unit(first: Distribution, second: Distribution) -> tuple[Distribution, Distribution, float]:
+    """Both divided by the power of two just above their joint spread, so that no power of a gap overflows."""
+    spread = max(first.values[-1], second.values[-1]) / 2 - min(first.values[0], second.values[0]) / 2
+    unit = float(np.ldexp(1.0, min(int(np.frexp(spread)[1]) + 1, 1023))) if spread > 0 else 1.0
+    if unit == 1:
+        return first, second, unit
+    scaled = [Distribution(each.values / unit, each.weights, each.levels) for each in (first, second)]
+    return scaled[0], scaled[1], unit
+
+
+def wasserstein(first: Distribution, second: Distribution, p: float = 2) -> float:
+    """W_p = (∫ |Q_first(u) − Q_second(u)|^p du)^(1/p), in the unit of the values."""
+    first, second, unit = in_common_unit(first, second)
+    return float(unit * transport(first, second, p).cost ** (1 / p))
+
+
+def shares_of(groups: Sequence[Distribution]) -> Floats:
+    """Each group's share of all the people."""
+    sizes = np.array([group.size for group in groups])
+    return np.asarray(sizes / sizes.sum())
+
+
+def barycenter(groups: Sequence[Distribution]) -> Distribution:
+    """The W_2 barycenter, whose quantile function is Σ share·Q, on the merged grid of all the groups' levels.
+
+    Agueh and Carlier (2011). It adds up the groups' jumps, so its cost does not grow with their number.
+    """
+    # Extended precision keeps a million jumps from drifting across a threshold.
+    sizes = np.array([group.size for group in groups], np.longdouble)
+    shares = sizes / sizes.sum()
+    lowest = shares @ np.array([group.values[0] for group in groups], np.longdouble)
+    cuts = np.concatenate([group.levels[:-1] for group in groups])
+    jumps = np.concatenate(
+        [share * np.diff(group.values.astype(np.longdouble)) for share, group in zip(shares, groups, strict=True)]
+    )
+    order = np.argsort(cuts, kind="stable")
+    levels = np.append(cuts[order], 1.0)
+    values = np.cumsum(np.concatenate([[lowest], jumps[order]])).astype(np.float64)
+    real = np.diff(levels, prepend=0.0) > _SLIVER
+    levels, values = levels[real], values[real]
+    levels[-1] = 1.0
+    np.clip(values, min(group.values[0] for group in groups), max(group.values[-1] for group in groups), out=values)
+    return Distribution(values, np.diff(levels, prepend=0.0) * float(sizes.sum()), levels)
