@@ -1,0 +1,205 @@
+"""Reads a column of any type as instants. The host's own time zone plays no part."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fairwatch.config.columns import TimeColumn
+from fairwatch.ingest.cell_text import cast_all, matches, plain, trimmed
+from fairwatch.ingest.time_patterns import EITHER_ORDER, UNAMBIGUOUS, Parts, pattern_of
+from fairwatch.ingest.wall_clock import (
+    DAY,
+    LATEST,
+    NO_TIME,
+    SECOND,
+    Integers,
+    at_clock,
+    from_wall_clock,
+    midnight,
+    plausible,
+)
+from fairwatch.plugin import InputError
+
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_UNIT_NAMES = {
+    "s": ("s", "seconds"),
+    "ms": ("ms", "millis", "milliseconds"),
+    "us": ("us", "μs", "micros", "microseconds"),
+    "ns": ("ns", "nanos", "nanoseconds"),
+    "excel": ("excel",),
+}
+_UNITS = {name: unit for unit, names in _UNIT_NAMES.items() for name in names}
+_SELF_EVIDENT_FORMATS = ("", "iso", "iso8601", "rfc3339")
+_FORMAT_OF_ORDER = {"dmy": "%d{0}%m{0}{1}", "mdy": "%m{0}%d{0}{1}", "ymd": "{1}{0}%m{0}%d"}
+# From 1980 on, the four units and compact dates such as 202503040954 do not overlap.
+_EARLIEST_BARE_EPOCH_SECONDS = 315_532_800
+_EXCEL_DAY_OF_EPOCH = 25569
+_NUMBER = r"\+?\d+(?:[.,]\d*)?(?:e\+?\d\d?)?"
+
+
+class Times(NamedTuple):
+    micros: NDArray[np.int64]
+    """Microseconds since 1970 in UTC; 0 where not valid."""
+    valid: NDArray[np.bool_]
+    """False where a cell is empty, unreadable, or outside the years 1971 to 2199."""
+    order: str | None
+    """`dmy`, `mdy` or `ymd`, once dates such as 13-09-2018 have shown it."""
+
+
+def read_times(column: pa.ChunkedArray, settings: TimeColumn, known_order: str | None) -> Times:
+    """Read each cell. `known_order` is the `order` that earlier rows of this column gave."""
+    cells = plain(column)
+    unit, pattern = _meaning(settings.format)
+    kind, order = cells.type, known_order
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        micros = _from_temporal(cells, settings.zone)
+    elif cells.null_count == len(cells):
+        micros = np.full(len(cells), NO_TIME)
+    elif not (is_number or pa.types.is_large_string(kind)):
+        raise InputError(f"the time column {settings.column!r} holds {kind}, not dates or times")
+    elif pattern:
+        micros = _from_pattern(trimmed(cells.cast(pa.large_string())), pattern, settings.zone)
+    elif is_number:
+        micros = _from_numbers(cells, unit, settings.zone)
+    elif (uniform := _from_uniform_text(cells, unit, settings.zone)) is not None:
+        micros = uniform
+    else:
+        micros, order = _from_varied_text(trimmed(cells), unit, settings, known_order)
+    valid = plausible(micros)
+    return Times(np.where(valid, micros, 0), valid, order)
+
+
+def _meaning(time_format: str | None) -> tuple[str | None, str | None]:
+    """A format names a unit, or gives a pattern, or leaves it to the cells."""
+    if time_format is None:
+        return None, None
+    name = "".join(filter(str.isalnum, time_format.casefold())).removeprefix("epoch").removeprefix("unix")
+    if name in _UNITS and ("%" not in time_format or time_format == "%s"):
+        return _UNITS[name], None
+    return (None, None) if name in _SELF_EVIDENT_FORMATS else (None, pattern_of(time_format))
+
+
+def _ticks_to_micros(ticks: Integers | NDArray[np.float64], per_second: int) -> Integers:
+    ticks = np.where((ticks > 0) & (ticks < LATEST // SECOND * per_second), ticks, 0)
+    if ticks.dtype.kind == "f":
+        return np.rint(ticks * (SECOND / per_second)).astype(np.int64)
+    return np.asarray(ticks // (per_second // SECOND) if per_second > SECOND else ticks * (SECOND // per_second))
+
+
+def _from_temporal(cells: pa.Array, zone: str) -> Integers:
+    if pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("ms"))
+    micros = _ticks_to_micros(np.asarray(cells.cast(pa.int64()).fill_null(0)), _TICKS_PER_SECOND[cells.type.unit])
+    return micros if cells.type.tz else from_wall_clock(micros, zone)
+
+
+def _from_numbers(cells: pa.Array, unit: str | None, zone: str) -> Integers:
+    kind = pa.int64() if pa.types.is_integer(cells.type) else pa.float64()
+    numbers = np.asarray(cells.cast(kind, safe=False).fill_null(0))
+    if unit == "excel":
+        # A serial day is good to about a microsecond, so a whole second would come out a hair early.
+        milliseconds = np.rint((numbers.astype(np.float64) - _EXCEL_DAY_OF_EPOCH) * (DAY // 1000))
+        return from_wall_clock(_ticks_to_micros(milliseconds, 1000), zone)
+    if unit:
+        return _ticks_to_micros(numbers, _TICKS_PER_SECOND[unit])
+    micros = np.full(len(numbers), NO_TIME)
+    for per_second in _TICKS_PER_SECOND.values():
+        fits = (numbers >= _EARLIEST_BARE_EPOCH_SECONDS * per_second) & (numbers < LATEST // SECOND * per_second)
+        micros[fits] = _ticks_to_micros(numbers[fits], per_second)
+    for absent_digits in (6, 2, 0):
+        scale = 10**absent_digits
+        fits = (numbers >= 1971 * 10**10 // scale) & (numbers < 2200 * 10**10 // scale)
+        micros[fits] = from_wall_clock(_from_compact(numbers[fits].astype(np.int64) * scale), zone)
+    return micros
+
+
+def _from_compact(digits: Integers) -> Integers:
+    """Read yyyymmddHHMMSS."""
+    month, day, hour, minute, second = (digits // 10**power % 100 for power in (8, 6, 4, 2, 0))
+    return at_clock(midnight(digits // 10**10, month, day), hour, minute, second)
+
+
+def _from_uniform_text(text: pa.Array, unit: str | None, zone: str) -> Integers | None:
+    """The quick way, for a column that is all numbers or all one kind of ISO 8601."""
+    for kind in (pa.int64(), pa.float64()):
+        if (numbers := cast_all(text, kind)) is not None:
+            return _from_numbers(numbers, unit, zone)
+    for precision in ("us", "ns"):
+        for offset in ("UTC", None):
+            if (stamps := cast_all(text, pa.timestamp(precision, offset))) is not None:
+                # Nanoseconds wrap around outside 1677 to 2262.
+                in_range = precision == "us" or pc.all(matches(text.drop_null(), "(?:19|20|21).*")).as_py()
+                return _from_temporal(stamps, zone) if in_range else None
+    return None
+
+
+def _from_pattern(text: pa.Array, pattern: str, zone: str) -> Integers:
+    distinct = text.fill_null("").dictionary_encode()
+    parts = Parts(distinct.dictionary, pattern)
+    micros = np.full(len(distinct.dictionary), NO_TIME)
+    micros[parts.matched] = parts.instants(parts.days(), zone)
+    return np.asarray(micros[distinct.indices.to_numpy()])
+
+
+def _from_varied_text(
+    cells: pa.Array, unit: str | None, settings: TimeColumn, order: str | None
+) -> tuple[Integers, str | None]:
+    if (uniform := _from_uniform_text(cells, unit, settings.zone)) is not None:
+        return uniform, order
+    distinct = cells.fill_null("").dictionary_encode()
+    text = distinct.dictionary
+    micros = np.full(len(text), NO_TIME)
+    for pattern in (_NUMBER, r"\d{4}-\d\d-\d\d[T ][\d:.]+(?:Z|[+-][\d:]+)", r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+)?"):
+        alike = matches(text, pattern)
+        part = pc.replace_substring(text.filter(alike), ",", ".")
+        if (uniform := _from_uniform_text(part, unit, settings.zone)) is not None:
+            micros[np.asarray(alike)] = uniform
+    for pattern in UNAMBIGUOUS:
+        unread = np.flatnonzero(micros == NO_TIME)
+        parts = Parts(text.take(unread), pattern)
+        micros[unread[parts.matched]] = parts.instants(parts.days(), settings.zone)
+    unread = np.flatnonzero(micros == NO_TIME)
+    parts = Parts(text.take(unread), EITHER_ORDER)
+    if parts.matched.any():
+        days, order = _days_in_one_order(parts, text.take(unread[parts.matched]), settings.column, order)
+        micros[unread[parts.matched]] = parts.instants(days, settings.zone)
+    return micros[distinct.indices.to_numpy()], order
+
+
+def _days_in_one_order(parts: Parts, text: pa.Array, name: str, known: str | None) -> tuple[Integers, str | None]:
+    """Use the one order under which every date exists, leaving aside those that exist under none."""
+    first, middle, last = parts.number("first"), parts.number("middle"), parts.number("last")
+    readings = {"dmy": midnight(parts.year("last"), middle, first), "mdy": midnight(parts.year("last"), first, middle)}
+    if (parts.length("last") == 2).all():
+        readings["ymd"] = midnight(parts.year("first"), middle, last)
+    is_date = np.any([days != NO_TIME for days in readings.values()], axis=0)
+    possible = [order for order, days in readings.items() if (days[is_date] != NO_TIME).all()]
+    if known in possible:
+        return readings[known], known
+    if possible and known is None:
+        if len(possible) == 1:
+            return readings[possible[0]], possible[0]
+        differs = np.any([readings[order] != readings[possible[0]] for order in possible], axis=0)
+        if not differs.any():
+            return readings[possible[0]], None
+        example, problem = text[int(differs.argmax())].as_py(), "does not show which is the day and which the month"
+    else:
+        odd = is_date & (readings.get(known or "", readings["dmy"]) == NO_TIME)
+        example, problem = text[int(odd.argmax())].as_py(), "has day and month in another order than other rows"
+    raise InputError(
+        f"in the time column {name!r}, {example!r} {problem}; give its `format`, as in "
+        f"time: {{column: {name}, format: '{_likely_format(example, (possible or ['dmy'])[0])}'}}"
+    )
+
+
+def _likely_format(example: str, order: str) -> str:
+    date, _, clock = example.partition(" ")
+    mark = next(letter for letter in date if not letter.isdigit())
+    clock_format = ":".join(["%I" if clock.lower().endswith("m") else "%H", "%M", "%S"][: clock.count(":") + 1])
+    clock_format += ".%f" * ("." in clock) + " %p" * clock.lower().endswith("m")
+    date_format = _FORMAT_OF_ORDER[order].format(mark, "%Y" if len(date.split(mark)[-1]) >= 4 else "%y")
+    return f"{date_format} {clock_format}" if clock else date_format
