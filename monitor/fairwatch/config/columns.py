@@ -8,12 +8,12 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from fairwatch.groups import INTERSECTION_JOINER
 from fairwatch.plugin import Model, Options, Task
 from fairwatch.plugin.tally import Field as TallyField
 
 MAX_ATTRIBUTES = 32
 MAX_FEATURES = 200
-INTERSECTION_JOINER = " & "
 
 T = TypeVar("T")
 

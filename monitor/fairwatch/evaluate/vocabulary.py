@@ -1,0 +1,72 @@
+"""What has been learnt about a monitor's columns from the rows so far."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from fairwatch.config.columns import Columns
+from fairwatch.groups import band_names
+
+_VALUES_TO_LIST = 12
+
+
+def list_values(values: list[str] | tuple[str, ...]) -> str:
+    shown = ", ".join(repr(value[:40]) for value in values[:_VALUES_TO_LIST])
+    return (shown + ", ..." if len(values) > _VALUES_TO_LIST else shown) or "none"
+
+
+@dataclass(frozen=True)
+class ColumnNotes:
+    readable: float = 0
+    unreadable: float = 0
+    seen: tuple[str, ...] = ()
+    """A few of the values of a decision or label column, for messages."""
+    positive_seen: bool = False
+    date_order: str | None = None
+
+    def having_seen(self, values: list[str]) -> "ColumnNotes":
+        return replace(self, seen=tuple(dict.fromkeys([*self.seen, *values]))[: _VALUES_TO_LIST + 1])
+
+
+@dataclass
+class Vocabulary:
+    """Its entries are replaced and never changed, so a shallow copy is a snapshot."""
+
+    spellings: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each coded column of the records, the name that each code stands for."""
+    notes: dict[str, ColumnNotes] = field(default_factory=dict)
+
+    def copy(self) -> "Vocabulary":
+        return Vocabulary(dict(self.spellings), dict(self.notes))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"spellings": self.spellings, "notes": {name: vars(notes) for name, notes in self.notes.items()}}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Vocabulary":
+        return cls(
+            {name: tuple(names) for name, names in stored["spellings"].items()},
+            {name: ColumnNotes(**{**notes, "seen": tuple(notes["seen"])}) for name, notes in stored["notes"].items()},
+        )
+
+    def names(self, columns: Columns, column: str) -> tuple[str, ...]:
+        """The name of each code in a group, segment or stratum column of cells."""
+        kind, _, attribute = column.partition(":")
+        if kind == "group":
+            settings = columns.protected[attribute]
+            if settings.bands:
+                return band_names(settings.bands)
+            if settings.probabilities:
+                return tuple(sorted(settings.probabilities))
+        return self.spellings.get(column, ())
+
+    def unmatched_positives(self, columns: Columns) -> dict[str, str]:
+        """For `decision` and `label`: a message if values have come and none was the `positive` one."""
+        problems = {}
+        for role, settings in (("decision", columns.decision), ("label", columns.label)):
+            notes = self.notes.get(role, ColumnNotes())
+            if settings and settings.positive and notes.seen and not notes.positive_seen:
+                problems[role] = (
+                    f"the {role}'s `positive` value ({list_values(settings.positive)}) matches no row of column "
+                    f"{settings.column!r}; values seen: {list_values(notes.seen)}"
+                )
+        return problems

@@ -1,0 +1,86 @@
+"""Runs a plugin's code on a thread of its own, so that it can raise, exit or hang without harm to the caller."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from fairwatch.plugin import InputError
+
+T = TypeVar("T")
+
+
+class PluginError(Exception):
+    """A plugin raised, hung or returned nonsense."""
+
+    def __init__(self, plugin: str, problem: str) -> None:
+        super().__init__(f"plugin {plugin} {problem}")
+        self.plugin = plugin
+
+
+class Guard:
+    """Calls one plugin under a deadline. All calls up to `release` run on the same thread, in order."""
+
+    def __init__(self, plugin: str, timeout: float, *, max_hung: int = 1) -> None:
+        self.plugin = plugin
+        self.timeout = timeout
+        self._max_hung = max_hung
+        self._hung: list[threading.Thread] = []
+        self._thread: threading.Thread | None = None
+        self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+
+    def call(self, function: Callable[[], T]) -> T:
+        """Run one function and give the thread up. An InputError passes through; any other failure is a PluginError."""
+        try:
+            return self.result(self.submit(function))
+        finally:
+            self.release()
+
+    def submit(self, function: Callable[[], T]) -> Future[T]:
+        if self._thread is None:
+            self._hung = [thread for thread in self._hung if thread.is_alive()]
+            if len(self._hung) >= self._max_hung:
+                raise PluginError(self.plugin, "is still stuck in an earlier call")
+            self._calls = SimpleQueue()
+            self._thread = threading.Thread(target=_serve, args=(self._calls,), name=self.plugin, daemon=True)
+            self._thread.start()
+        future: Future[T] = Future()
+        self._calls.put((function, future))
+        return future
+
+    def result(self, future: Future[T]) -> T:
+        if not wait([future], self.timeout).done:
+            self._abandon()
+            raise PluginError(self.plugin, f"gave no answer within {self.timeout:g} s")
+        error = future.exception()
+        if error is None:
+            return future.result()
+        if isinstance(error, InputError | PluginError):
+            raise error
+        raise PluginError(self.plugin, f"raised {type(error).__name__}: {error}") from error
+
+    def release(self, last: Callable[[], object] | None = None) -> None:
+        """Let the thread end once it has run what was submitted, and then `last`."""
+        if self._thread is not None:
+            if last is not None:
+                self._calls.put((last, Future()))
+            self._calls.put(None)
+            self._thread = None
+
+    def _abandon(self) -> None:
+        if self._thread is not None and self._thread.ident is not None:
+            # Ends a loop in Python code. A thread blocked in C sees the exception only when that call returns.
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._thread.ident), ctypes.py_object(SystemExit))
+            self._hung.append(self._thread)
+
+
+def _serve(calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]) -> None:
+    while call := calls.get():
+        function, future = call
+        try:
+            future.set_result(function())
+        except BaseException as error:  # sys.exit() in a plugin must not pass for a hang.
+            future.set_exception(error)
+        del call, function, future  # An idle thread must not keep a batch alive.
