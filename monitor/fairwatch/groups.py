@@ -16,6 +16,8 @@ INTERSECTION_JOINER = " & "
 
 # "NA" and "None" are left out: they also name North America, Native Americans, and having no religion.
 DEFAULT_UNKNOWN = frozenset({"", "nan", "null", "n/a", "<na>", "#n/a", "\\n", "?", "unknown"})
+TRUE_KEYS = frozenset({"1", "true", "t", "yes", "y"})
+FALSE_KEYS = frozenset({"0", "false", "f", "no", "n"})
 
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(?:\.0+|,00?)?")
 _LOOKS_LIKE_JOINER = re.compile(r'(^|\s)&(\s|$)|"')

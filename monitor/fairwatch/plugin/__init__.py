@@ -3,7 +3,7 @@
 from fairwatch.plugin.base import Duration, InputError, Json, Options, Plugin
 from fairwatch.plugin.hooks import hookimpl
 from fairwatch.plugin.metric import Context, Limit, Metric, Model, NotApplicable, RateClaim, Reading, Task
-from fairwatch.plugin.repair import Repair
+from fairwatch.plugin.repair import Outputs, Repair, Rows, Rule
 from fairwatch.plugin.source import Batch, Cursor, SetAside, Source, SourceContext
 from fairwatch.plugin.tally import Field, Rates, Tally
 
@@ -20,11 +20,14 @@ __all__ = [
     "Model",
     "NotApplicable",
     "Options",
+    "Outputs",
     "Plugin",
     "RateClaim",
     "Rates",
     "Reading",
     "Repair",
+    "Rows",
+    "Rule",
     "SetAside",
     "Source",
     "SourceContext",

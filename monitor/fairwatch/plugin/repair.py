@@ -1,7 +1,70 @@
-"""The repair protocol."""
+"""The repair protocol: a `Repair` fits a `Rule` from a tally, and the rule is what a saved plan applies to new rows."""
 
-from fairwatch.plugin.base import Plugin
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairwatch.plugin.base import Options, Plugin
+from fairwatch.plugin.metric import Context, Model
+from fairwatch.plugin.tally import Field, Tally
 
 
-class Repair(Plugin):
-    """Fits a plan from a tally."""
+class Rows(NamedTuple):
+    """People of one group, to be repaired. There is at least one. The arrays are not the rule's to change."""
+
+    group: int
+    """An index into the groups of the tally that the rule was fitted on."""
+    score: NDArray[np.float64]
+    """Finite where the repair needs scores. For a model that has only decisions, 1 for positive and else 0."""
+    features: NDArray[np.float64]
+    """A column for each of `Model.features` where the repair needs them; NaN where a value is missing."""
+    draw: Callable[[int], NDArray[np.float64]]
+    """`draw(k)` is each person's own number k, uniform on (0, 1). It is a rule's only source of chance."""
+
+
+class Outputs(NamedTuple):
+    """What a rule gives; the same fields on every call. A NaN leaves the value as it was."""
+
+    score: NDArray[np.float64] | None = None
+    decision: NDArray[np.bool_] | None = None
+    """True for the positive class. Without it, the host cuts the repaired score at the model's threshold."""
+    features: NDArray[np.float64] | None = None
+
+
+class Rule(Options, ABC):
+    """A fitted repair. Its fields are saved as JSON, so they are numbers, text and tuples of these, of bounded size.
+
+    A field named `level` is reported as the repair's level, and varied from 0 to 1 to trace what fairness costs.
+    """
+
+    @abstractmethod
+    def apply(self, rows: Rows) -> Outputs:
+        """Repair the rows. One row's result never depends on the others."""
+
+    @abstractmethod
+    def describe(self, groups: tuple[str, ...]) -> str:
+        """Say what the rule does, in a few plain sentences."""
+
+
+class Repair(Plugin, ABC):
+    """Fits a rule. The host holds rows out, matches groups, draws the random numbers and saves the plan."""
+
+    rule_type: ClassVar[type[Rule]]
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    @abstractmethod
+    def needs(self, model: Model) -> frozenset[Field]:
+        """Name the fields that `fit` reads, or raise NotApplicable. The rule gets the score and features among them."""
+
+    @abstractmethod
+    def fit(self, tally: Tally, context: Context) -> Rule:
+        """Fit on two or more groups, none of them empty, or raise InputError to say why the data do not allow it."""
+
+    def leaves_out(self, tally: Tally) -> Mapping[int, str]:
+        """Groups that cannot be fitted, each with a reason that completes "it has ...". Their rows stay as they are."""
+        return {}

@@ -67,6 +67,8 @@ class SourceContext:
     """Keeps the wanted columns and replaces ids with their salted hashes. Required before rows go into `folder`."""
     exposed: bool = False
     """True where the daemon listens on more than loopback."""
+    identified: bool = False
+    """True where rows carry an id, so that one which is read twice does no harm."""
 
 
 class Source(Plugin, ABC):
