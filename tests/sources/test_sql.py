@@ -1,0 +1,323 @@
+import json
+import random
+import socket
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from pydantic import ValidationError
+
+from fairwatch.plugin import InputError, SourceContext
+from fairwatch_plugins.sources.sql import SqlSource, scan
+from fairwatch_plugins.sources.sql.options import SqlOptions
+from support.postgres import PASSWORD
+from support.reading import Reader
+
+NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)
+
+
+def at(seconds):
+    return f"{NOON + timedelta(seconds=seconds):%Y-%m-%d %H:%M:%S}"
+
+
+def source(url, columns=("n",), identified=False, base=Path(), **options):
+    options = {"cursor": "c", **({} if "query" in options else {"table": "t"}), **options}
+    context = SourceContext(base=base, columns=columns, identified=identified)
+    return SqlSource(SqlOptions(url=url, **options), context)
+
+
+class Table:
+    def __init__(self, connection, url, base):
+        self.execute, self.url, self.base = connection.execute, url, base
+
+    def create(self, kind="timestamptz"):
+        self.execute(f"CREATE TABLE t (c {kind}, n integer)")
+
+    def insert(self, *rows):
+        values = ", ".join(f"({'NULL' if place is None else repr(place)}, {n})" for place, n in rows)
+        self.execute(f"INSERT INTO t VALUES {values}")
+
+    def reader(self, **options):
+        return Reader(lambda: source(self.url, base=self.base, **options))
+
+
+@pytest.fixture
+def pg(postgres, tmp_path):
+    url = postgres.new_database()
+    with postgres.connect(url) as connection:
+        connection.execute("SET timezone = 'UTC'")
+        yield Table(connection, url, tmp_path)
+
+
+@pytest.fixture
+def lite(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "my #1.db", isolation_level=None)) as connection:
+        connection.execute("PRAGMA synchronous = OFF")
+        yield Table(connection, "sqlite:///my #1.db", tmp_path)
+
+
+@pytest.fixture(params=["pg", "lite"])
+def table(request):
+    return request.getfixturevalue(request.param)
+
+
+CURSORS = {
+    "timestamptz": (at, "30s"),
+    "timestamp": (at, "30s"),
+    "date": (lambda step: f"{NOON + timedelta(days=step // 10):%Y-%m-%d}", "4d"),
+    "bigint": (lambda step: 2**40 + step, 150),
+    "text": (lambda step: f"k{step + 100:06}", "150 rows"),
+}
+
+
+@pytest.mark.parametrize("kind", CURSORS)
+@pytest.mark.parametrize("identified", [False, True])
+def test_each_row_comes_once_through_ties_twins_late_commits_and_dropped_batches(table, kind, identified):
+    place, overlap = CURSORS[kind]
+    chance = random.Random(f"{kind}{identified}")
+    table.create(kind)
+    reader, written, step = table.reader(overlap=overlap, page_rows=7, identified=identified), [], 0
+    for _ in range(8):
+        rows = []
+        for _ in range(chance.randrange(1, 30)):
+            step += chance.choice([0, 0, 1, 9])
+            rows += [(place(step - chance.choice([0, 0, 0, 5])), chance.randrange(3))] * chance.choice([1, 1, 2, 16])
+        table.insert(*rows)
+        written += [n for _, n in rows]
+        assert all(len(batch.rows) <= 14 for batch in reader.poll(stop_after=chance.choice([0, 1, 3, None])))
+    reader.poll()
+    assert Counter(reader.column("n")) == Counter(written)
+    assert reader.poll() == []
+
+
+def test_a_transaction_that_commits_late_is_found(postgres, pg):
+    pg.execute("CREATE TABLE t (c timestamptz DEFAULT now(), serial bigserial, n integer)")
+    by_time, by_serial = pg.reader(), pg.reader(cursor="serial")
+    with postgres.connect(pg.url, autocommit=False) as slow:
+        slow.execute("INSERT INTO t (n) VALUES (1)")
+        pg.execute("INSERT INTO t (n) VALUES (2)")
+        by_time.poll()
+        by_serial.poll()
+    for reader in (by_time, by_serial):
+        reader.poll()
+        assert reader.column("n") == [2, 1]
+
+
+def test_the_cursor_holds_only_the_overlap_and_no_content(table):
+    table.create()
+    reader = table.reader(overlap="10s", page_rows=20)
+    for start in range(0, 1000, 100):
+        table.insert(*((at(second), 987654000 + second) for second in range(start, start + 100)))
+        reader.poll()
+    assert len(reader.rows) == 1000
+    assert len(json.dumps(reader.cursor)) < 500
+    assert "987654" not in json.dumps(reader.cursor)
+
+
+def test_many_rows_at_one_value_come_in_bounded_batches_and_are_not_read_while_idle(table, monkeypatch):
+    table.create("integer")
+    table.insert(*((5, n % 7) for n in range(3000)))
+    reader = table.reader(page_rows=100)
+    reader.poll(stop_after=4)
+    assert max(len(batch.rows) for batch in reader.poll()) == 200
+    monkeypatch.setattr(scan, "_ALWAYS_REREAD_ROWS", 1000)
+    with monkeypatch.context() as idle:
+        idle.delattr(scan.Scan, "_chunks")
+        assert reader.poll() == []
+    table.insert((5, 3))
+    reader.poll()
+    assert Counter(reader.column("n")) == Counter([*(n % 7 for n in range(3000)), 3])
+
+
+def test_a_corrected_row_comes_again_where_rows_have_ids(table):
+    table.create()
+    table.insert((at(0), 0))
+    reader = table.reader(identified=True)
+    for change in ("n = 0", "n = 1", "n = 0", f"n = 2, c = '{at(5000)}'"):
+        table.execute(f"UPDATE t SET {change}")
+        reader.poll()
+    assert reader.column("n") == [0, 1, 0, 2]
+
+
+def test_a_row_changed_in_place_does_not_count_twice_without_ids(table):
+    table.create()
+    table.insert((at(0), 1), (at(0), 2))
+    reader = table.reader()
+    reader.poll()
+    table.execute("UPDATE t SET n = 3 WHERE n = 1")
+    reader.poll()
+    table.insert((at(0), 4))
+    reader.poll()
+    assert reader.column("n") == [1, 2, 4]
+
+
+@pytest.mark.parametrize("overlap", ["1m", 0])
+def test_a_row_dated_in_the_future_hides_no_others(table, overlap):
+    table.create()
+    table.insert((at(0), 1), ("2999-01-01 00:00:00", 2))
+    reader = table.reader(overlap=overlap)
+    reader.poll()
+    table.insert((at(1), 3))
+    reader.poll()
+    assert reader.column("n") == [1, 2, 3]
+
+
+def test_null_cursor_values_are_reported_once_and_read_when_filled(table):
+    table.create()
+    table.insert((None, 1), (None, 2), (at(0), 3))
+    reader = table.reader()
+    reader.poll()
+    assert reader.poll() == []
+    assert reader.reasons() == {"no_cursor_value": 2}
+    table.execute(f"UPDATE t SET c = '{at(1)}' WHERE c IS NULL")
+    reader.poll()
+    assert sorted(reader.column("n")) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%dT%H:%M:%S.%fZ", "%Y-%m-%d %H:%M:%S+09:00", "%Y-%m-%dT%H:%M:%S-05:00"])
+def test_times_held_as_text_have_an_overlap_in_time(lite, form):
+    lite.create("text")
+    reader = lite.reader(overlap="1m")
+    for n, seconds in enumerate([0, 600, 540, 500]):
+        lite.insert(((NOON + timedelta(seconds=seconds)).strftime(form), n))
+        reader.poll()
+    assert reader.column("n") == [0, 1, 2]
+
+
+def test_a_change_of_the_sessions_time_zone_repeats_nothing(pg):
+    pg.create()
+    pg.insert((at(0), 1))
+    reader = pg.reader(identified=True)
+    reader.poll()
+    pg.execute(f"ALTER DATABASE {pg.url.rpartition('/')[2]} SET timezone = 'Asia/Tokyo'")
+    assert reader.poll() == []
+
+
+def test_a_query_may_hold_colons_percent_signs_and_comments(table):
+    table.create()
+    table.insert((at(0), 1), (at(1), 2))
+    query = "SELECT c, n, ' :x 5%' AS note FROM t WHERE n % 2 = 0 -- even\n;"
+    reader = table.reader(query=query, columns=("N", "note"), cursor="C")
+    reader.poll()
+    assert reader.rows == [{"N": 2, "note": " :x 5%"}]
+
+
+def test_schemas_odd_names_json_paths_and_types(pg):
+    pg.execute("""CREATE SCHEMA ml; CREATE TABLE ml."My Rows" (c int, id uuid, "a ""b" numeric, body jsonb)""")
+    uuid = "0a227385-459c-445c-83fc-052715850a03"
+    pg.execute(f"""INSERT INTO ml."My Rows" VALUES (1, '{uuid}', 0.50, '{{"p": [0.1, 0.9], "sex": "F"}}')""")
+    url = pg.url.replace("postgresql:", "postgresql+psycopg:")
+    reader = Reader(lambda: source(url, ("id", 'a "b', "body.sex", "body.p[1]"), table="ml.My Rows"))
+    reader.poll()
+    assert reader.rows == [{"id": uuid, 'a "b': "0.50", "body.sex": "F", "body.p[1]": 0.9}]
+
+
+@pytest.mark.parametrize("bad", ["infinity", "-infinity", "20240-01-01 00:00:00"])
+@pytest.mark.parametrize("kind", ["timestamptz", "timestamp", "date"])
+def test_a_time_beyond_the_calendar_blocks_nothing(pg, kind, bad):
+    pg.execute(f"CREATE TABLE t (c {kind}, n integer, other {kind})")
+    pg.execute(f"INSERT INTO t VALUES ('{at(0)}', 1, '{bad}'), ('{bad}', 2, NULL), ('{at(1)}', 3, '{at(1)}')")
+    reader = pg.reader(columns=("n", "other"))
+    reader.poll()
+    assert sorted(reader.column("n")) == [1, 3]
+    assert reader.reasons() == {"no_cursor_value": 1}
+    assert reader.poll() == []
+
+
+def test_sqlite_may_mix_types_in_a_column(lite):
+    lite.execute("CREATE TABLE t (c, n)")
+    lite.execute("INSERT INTO t VALUES (1, 0.5), (2, 'n/a'), (3, NULL)")
+    reader = lite.reader()
+    reader.poll()
+    assert reader.column("n") == ["0.5", "n/a", None]
+
+
+def test_text_that_is_not_utf8_blocks_nothing(lite):
+    lite.execute("CREATE TABLE t (c integer, n text)")
+    lite.execute("INSERT INTO t VALUES (1, CAST(x'41ff' AS text)), (2, 'é')")
+    reader = lite.reader()
+    reader.poll()
+    assert reader.column("n") == [r"A\xff", "é"]
+
+
+def test_sqlite_is_not_locked_while_the_host_works(lite):
+    lite.create("integer")
+    lite.insert(*((n, n) for n in range(20)))
+    with closing(source(lite.url, base=lite.base, page_rows=5).read({})) as reading:
+        next(reading)
+        lite.execute("PRAGMA busy_timeout = 0")
+        lite.insert((20, 20))
+
+
+def test_a_query_cannot_write(pg):
+    pg.create()
+    pg.insert((at(0), 1))
+    pg.execute("CREATE SEQUENCE s")
+    with pytest.raises(InputError, match="read-only transaction"):
+        pg.reader(query="SELECT c, nextval('s') AS n FROM t").poll()
+
+
+def test_a_missing_sqlite_file_is_named_and_not_created(tmp_path):
+    with pytest.raises(InputError, match=r"absent\.db: unable to open"):
+        list(source("sqlite:///absent.db", base=tmp_path).read({}))
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"table": "absent"}, "cannot read table absent .*absent"),
+        ({"cursor": "cc"}, "no column 'cc'.*'c', 'n'"),
+        ({"columns": ("score",)}, "no column 'score'"),
+        ({"overlap": "5m"}, "holds no times, so `overlap` is a number"),
+    ],
+)
+def test_mistakes_are_named(table, options, message):
+    table.create("integer")
+    table.insert((1, 1))
+    with pytest.raises(InputError, match=message):
+        table.reader(**options).poll()
+
+
+def test_a_sequence_that_starts_again_is_an_error_and_not_silence(table):
+    table.create("integer")
+    table.insert(*((n, n) for n in range(50)))
+    reader = table.reader(overlap=5)
+    reader.poll()
+    table.execute("DELETE FROM t")
+    table.insert((1, 1))
+    with pytest.raises(InputError, match="has gone back"):
+        reader.poll()
+
+
+def test_a_locked_table_and_a_silent_server_time_out(postgres, pg):
+    pg.create()
+    with postgres.connect(pg.url, autocommit=False) as other:
+        other.execute("LOCK TABLE t")
+        with pytest.raises(InputError, match="statement timeout"):
+            pg.reader(timeout="1s").poll()
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(InputError, match="timeout"):
+        list(source(f"postgresql://u@127.0.0.1:{silent.getsockname()[1]}/d", timeout="1s").read({}))
+
+
+@pytest.mark.parametrize("url", ["{url}", "hunter2-x", "postgresql://u:p@hunter2@127.0.0.1/d", "nodb://u:hunter2@h/d"])
+def test_errors_hold_no_password(pg, url):
+    with pytest.raises(InputError) as caught:
+        list(source(url.format(url=pg.url.replace(PASSWORD, "hunter2"))).read({}))
+    assert "hunter2" not in str(caught.value)
+
+
+def test_identity_follows_the_data_and_not_the_credentials():
+    first = source("postgresql://a:one@db/loans").identity()
+    assert first == source("postgresql+psycopg://b:two@db/loans?password=x&sslmode=require", overlap="1h").identity()
+    assert first != source("postgresql://a:one@db/cards").identity()
+    assert first != source("postgresql://a:one@db/loans", table="other").identity()
+
+
+@pytest.mark.parametrize("options", [{}, {"table": "t", "query": "SELECT 1"}, {"table": "t", "overlap": "-1"}])
+def test_bad_options_are_refused(options):
+    with pytest.raises(ValidationError):
+        SqlOptions(url="sqlite:///a.db", cursor="c", **options)
