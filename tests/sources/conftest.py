@@ -2,6 +2,7 @@ import pytest
 
 from support.kafka import mock_kafka
 from support.postgres import postgres_server
+from support.pushing import Pushed
 
 
 @pytest.fixture(scope="session")
@@ -14,3 +15,16 @@ def postgres():
 def kafka():
     with mock_kafka() as cluster:
         yield cluster
+
+
+@pytest.fixture
+def pushed(tmp_path):
+    made = []
+
+    def make(**options):
+        made.append(Pushed(tmp_path, **options))
+        return made[-1]
+
+    yield make
+    for one in made:
+        one.source.close()

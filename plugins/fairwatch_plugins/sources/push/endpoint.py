@@ -1,0 +1,176 @@
+"""The HTTP side of the push source. It answers 200 only for what is on disk."""
+
+import hmac
+import json
+from base64 import b64decode
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+import pyarrow as pa
+from pydantic import SecretStr
+
+from fairwatch.plugin import InputError, Json
+from fairwatch.plugin.columns import table_from_objects
+from fairwatch_plugins.sources.json_rows import parse_objects
+from fairwatch_plugins.sources.push import kserve
+from fairwatch_plugins.sources.push.options import PushOptions
+from fairwatch_plugins.sources.push.spool import Columns, Spool, row_count
+
+MAX_ROWS = 200_000
+# A client that is cut off while it sends sees a reset and not the answer, so this much of a refused body is read.
+_DRAINED_BYTES = 64 * 2**20
+_HEADERS = {
+    HTTPStatus.UNAUTHORIZED: [("WWW-Authenticate", 'Bearer realm="fairwatch"')],
+    HTTPStatus.METHOD_NOT_ALLOWED: [("Allow", "POST")],
+    HTTPStatus.TOO_MANY_REQUESTS: [("Retry-After", "10")],
+    HTTPStatus.SERVICE_UNAVAILABLE: [("Retry-After", "10")],
+}
+
+
+class _Refusal(Exception):
+    def __init__(self, status: HTTPStatus, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Endpoint:
+    def __init__(
+        self, options: PushOptions, columns: Sequence[str], conceal: Callable[[pa.Table], pa.Table], spool: Spool
+    ) -> None:
+        self._options = options
+        self._columns = columns
+        self._conceal = conceal
+        self._spool = spool
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        try:
+            self._admit(environ)
+            status, answer = HTTPStatus.OK, self._store(environ, self._body(environ))
+        except _Refusal as refusal:
+            status, answer = refusal.status, {"error": str(refusal)}
+        except InputError as error:
+            status, answer = HTTPStatus.BAD_REQUEST, {"error": f"{error}. Nothing was stored"}
+        except OSError:
+            message = "the rows could not be written to disk; send them again later"
+            status, answer = HTTPStatus.SERVICE_UNAVAILABLE, {"error": message}
+        body = json.dumps(answer).encode() + b"\n"
+        headers = [("Content-Type", "application/json"), ("Content-Length", str(len(body))), *_HEADERS.get(status, ())]
+        start_response(f"{status.value} {status.phrase}", headers)
+        return [body]
+
+    def _admit(self, environ: WSGIEnvironment) -> None:
+        try:
+            if _declared_length(environ) > self._options.max_body:
+                raise self._too_large()
+            if environ["REQUEST_METHOD"] != "POST":
+                raise _Refusal(HTTPStatus.METHOD_NOT_ALLOWED, "send rows with POST")
+            token = self._options.token
+            if isinstance(token, SecretStr):
+                if not hmac.compare_digest(_credential(environ), token.get_secret_value().encode()):
+                    raise _Refusal(HTTPStatus.UNAUTHORIZED, "send the source's token as `Authorization: Bearer TOKEN`")
+            elif "HTTP_ORIGIN" in environ:
+                # Any web page that is open on this machine could otherwise post to loopback.
+                raise _Refusal(HTTPStatus.FORBIDDEN, "a request from a browser needs the source to have a `token`")
+            if environ.get("HTTP_CONTENT_ENCODING", "identity").lower() != "identity":
+                raise _Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send the body without compression")
+            if self._spool.size() >= self._options.max_spool:
+                raise _Refusal(HTTPStatus.TOO_MANY_REQUESTS, "the rows that wait to be read have reached `max_spool`")
+        except (_Refusal, OSError):
+            _drain(environ)
+            raise
+
+    def _too_large(self) -> _Refusal:
+        message = f"the body is larger than `max_body`, {int(self._options.max_body)} bytes; send it in parts"
+        return _Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
+
+    def _body(self, environ: WSGIEnvironment) -> bytes:
+        declared = _declared_length(environ)
+        try:
+            body = b"".join(_pieces(environ, self._options.max_body + 1))
+        except (OSError, ValueError):
+            raise InputError("the body broke off") from None
+        if len(body) > self._options.max_body:
+            _drain(environ)
+            raise self._too_large()
+        # JSON Lines that are cut short can still be valid.
+        if len(body) < declared:
+            raise InputError("the body is shorter than its Content-Length")
+        return body
+
+    def _store(self, environ: WSGIEnvironment, body: bytes) -> Json:
+        if event := kserve.from_headers(environ, body):
+            return self._store_events([event])
+        if not body.strip():
+            raise InputError("the body is empty; send a JSON object, an array of them, or JSON Lines")
+        objects = parse_objects(body)
+        if objects and kserve.is_stored_event(objects[0]):
+            return self._store_events([kserve.from_stored(record) for record in objects])
+        columns = self._concealed(objects)
+        absent = [name for name, values in columns.items() if values and all(value is None for value in values)]
+        if absent and len(absent) == len(columns):
+            raise InputError(f"the rows hold none of the configured columns: {', '.join(absent)}")
+        with self._spool.writing() as writer:
+            writer.add(columns)
+        return {"rows": len(objects), **({"absent_columns": absent} if absent else {})}
+
+    def _store_events(self, events: Sequence[kserve.Event]) -> Json:
+        """The logger never sends an event again, so one that is refused is counted here too."""
+        halves, problems = [], []
+        others = 0
+        for event in events:
+            if event.component not in (None, self._options.component):
+                others += event.side == "response"
+                continue
+            names = self._options.inputs if event.side == "request" else self._options.outputs
+            try:
+                halves.append((event, self._concealed(event.rows(names))))
+            except InputError as error:
+                problems.append(str(error))
+        with self._spool.writing() as writer:
+            for event, columns in halves:
+                # Events without a time are told apart by nothing but their id.
+                writer.add_half(f"{event.service}/{event.id}", event.side, ascii(event.time)[:64], columns)
+            for reason, count in (("bad_payload", len(problems)), ("other_component", others)):
+                if count:
+                    writer.set_aside(reason, count)
+        if problems and not halves:
+            raise InputError(problems[0])
+        answer = {"events": len(halves), "rows": sum(row_count(columns) for _, columns in halves)}
+        return {**answer, "set_aside": len(problems), "error": problems[0]} if problems else answer
+
+    def _concealed(self, objects: Sequence[dict[str, Any]]) -> Columns:
+        if len(objects) > MAX_ROWS:
+            raise _Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"send at most {MAX_ROWS} rows at a time")
+        return dict(self._conceal(table_from_objects(objects, self._columns)).to_pydict()) if objects else {}
+
+
+def _credential(environ: WSGIEnvironment) -> bytes:
+    """A bearer token, or the password of basic authentication, which a client can take from its URL."""
+    scheme, _, value = environ.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return b64decode(value).partition(b":")[2]
+    return value.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
+
+
+def _declared_length(environ: WSGIEnvironment) -> int:
+    text = str(environ.get("CONTENT_LENGTH") or "")
+    return int(text[:20]) if text.isdecimal() else 0
+
+
+def _pieces(environ: WSGIEnvironment, limit: int) -> Iterable[bytes]:
+    if not environ.get("wsgi.input_terminated"):
+        limit = min(limit, _declared_length(environ))
+    while limit > 0 and (piece := environ["wsgi.input"].read(min(limit, 2**18))):
+        limit -= len(piece)
+        yield piece
+
+
+def _drain(environ: WSGIEnvironment) -> None:
+    if _declared_length(environ) <= _DRAINED_BYTES:
+        with suppress(OSError, ValueError):
+            for _ in _pieces(environ, _DRAINED_BYTES):
+                pass
