@@ -59,7 +59,7 @@ def lite(tmp_path):
         yield Table(connection, "sqlite:///my #1.db", tmp_path)
 
 
-@pytest.fixture(params=["pg", "lite"])
+@pytest.fixture(params=[pytest.param("pg", marks=pytest.mark.slow), "lite"])
 def table(request):
     return request.getfixturevalue(request.param)
 
@@ -75,7 +75,8 @@ CURSORS = {
 
 @pytest.mark.parametrize("kind", CURSORS)
 @pytest.mark.parametrize("identified", [False, True])
-def test_each_row_comes_once_through_ties_twins_late_commits_and_dropped_batches(table, kind, identified):
+def test_each_row_comes_once_through_ties_twins_late_commits_and_dropped_batches(table, kind, identified, monkeypatch):
+    monkeypatch.setattr(scan, "_BAND_ROWS", 40)
     place, overlap = CURSORS[kind]
     chance = random.Random(f"{kind}{identified}")
     table.create(kind)
@@ -90,6 +91,7 @@ def test_each_row_comes_once_through_ties_twins_late_commits_and_dropped_batches
         assert all(len(batch.rows) <= 14 for batch in reader.poll(stop_after=chance.choice([0, 1, 3, None])))
     reader.poll()
     assert Counter(reader.column("n")) == Counter(written)
+    assert reader.set_aside == []
     assert reader.poll() == []
 
 
@@ -104,6 +106,22 @@ def test_a_transaction_that_commits_late_is_found(postgres, pg):
     for reader in (by_time, by_serial):
         reader.poll()
         assert reader.column("n") == [2, 1]
+
+
+def test_rows_that_come_later_than_the_overlap_are_counted_once_and_deleted_ones_are_not(table, monkeypatch):
+    monkeypatch.setattr(scan, "_BAND_ROWS", 30)
+    table.create()
+    table.insert(*((at(second), second) for second in range(100)))
+    reader = table.reader(overlap="10s", page_rows=10)
+    reader.poll()
+    table.execute("DELETE FROM t WHERE n < 70")
+    reader.poll()
+    assert reader.set_aside == []
+    table.insert((at(65), -1), (at(88), -2), (at(89), 100))
+    reader.poll()
+    assert reader.poll() == []
+    assert reader.column("n") == list(range(101))
+    assert reader.reasons() == {"later_than_overlap": 2}
 
 
 def test_the_cursor_holds_only_the_overlap_and_no_content(table):

@@ -8,6 +8,7 @@ so a page never ends among equal values. Only the database compares values, sinc
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from typing import Any
 
 import sqlalchemy as sa
@@ -24,6 +25,8 @@ DEFAULT_OVERLAP_TIME = timedelta(minutes=10)
 DEFAULT_OVERLAP_ROWS = 10_000
 # A larger overlap is read again only once its row count or its newest value has changed.
 _ALWAYS_REREAD_ROWS = 100_000
+# At least this many rows below the floor are counted at each read, to notice those that came too late to be read.
+_BAND_ROWS = 50_000
 
 
 class Scan:
@@ -40,6 +43,8 @@ class Scan:
         self._column = self._selection.cursor
         self._saved = dict(cursor)
         self._floor = values.decode(cursor["floor"]) if "floor" in cursor else None
+        self._bands: list[list[Json]] = cursor.get("bands", [])
+        """Up to two ranges that end at the floor: the lower edge of each, and how many rows it is known to hold."""
         self._ledger = Ledger(cursor)
         self._unmatched: Counter[bytes] = Counter()
         """The ledger's digests that no row has matched so far."""
@@ -52,6 +57,7 @@ class Scan:
         if newest is None:
             return
         target = self._target(newest)
+        yield from self._latecomers()
         mark = self._ledger.digest(values.stable([newest])).hex()
         large = self._ledger.size > _ALWAYS_REREAD_ROWS
         if large and self._saved.get("newest") == mark and self._count(*self._from(self._floor)) == self._ledger.size:
@@ -78,6 +84,24 @@ class Scan:
             where = f"{self._label}, rows where {self._options.cursor} is null or infinite"
             report = [SetAside("no_cursor_value", where, count - reported)] if count > reported else []
             yield self._batch([], {"nulls": count}, report)
+
+    def _latecomers(self) -> Iterator[Batch]:
+        """A row that lands below the floor cannot be told from those around it, but the user must hear of it."""
+        edges = pairwise([*(low and values.decode(low) for low, _ in self._bands), self._floor])
+        counts = [self._count(*self._from(low), self._column < high) for low, high in edges]
+        growth = [count - known for count, (_, known) in zip(counts, self._bands, strict=True)]
+        if any(growth):
+            self._bands = [[low, count] for count, (low, _) in zip(counts, self._bands, strict=True)]
+            late = sum(rows for rows in growth if rows > 0)
+            where = f"{self._label}, rows that appeared more than `overlap` behind the newest {self._options.cursor}"
+            yield self._batch([], {"bands": self._bands}, [SetAside("later_than_overlap", where, late)] if late else [])
+
+    def _lift_floor(self, floor: Any, over_rows: int) -> dict[str, Json]:
+        if not self._bands or self._bands[-1][1] >= _BAND_ROWS:
+            self._bands = [*self._bands[-1:], [None if self._floor is None else values.encode(self._floor), 0]]
+        *older, (low, count) = self._bands
+        self._floor, self._bands = floor, [*older, [low, count + over_rows]]
+        return {"floor": values.encode(floor), "bands": self._bands}
 
     def _target(self, newest: Any) -> Any:
         """The floor that this read should reach, or None where it stays."""
@@ -135,7 +159,9 @@ class Scan:
         """
         held: list[tuple[bytes, Row]] = []
         recorded: list[str] = []
+        page_size = 0
         for rows, last in self._chunks(conditions):
+            page_size += len(rows)
             needs_digests = self._ledger.size or floor is None or not last
             digests = self._ledger.digests(rows) if needs_digests else [b""] * len(rows)
             fresh = self._unseen(zip(digests, rows, strict=True), held, settled)
@@ -145,8 +171,7 @@ class Scan:
             for start in range(0, len(fresh) or 1, step):
                 part = fresh[start : start + step]
                 if floor is not None and last and start + step >= len(fresh):
-                    self._floor = floor
-                    patch = {**dict.fromkeys(recorded), "floor": values.encode(floor)}
+                    patch = {**dict.fromkeys(recorded), **self._lift_floor(floor, page_size)}
                 else:
                     patch = self._ledger.add(digest for digest, _ in part)
                     recorded += patch
