@@ -7,9 +7,12 @@ from concurrent.futures import Future, wait
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from fairwatch.host.readings import Nonsense
 from fairwatch.plugin import InputError
 
 T = TypeVar("T")
+
+_LONGEST_MESSAGE = 2000
 
 
 class PluginError(Exception):
@@ -18,6 +21,7 @@ class PluginError(Exception):
     def __init__(self, plugin: str, problem: str) -> None:
         super().__init__(f"plugin {plugin} {problem}")
         self.plugin = plugin
+        self.problem = problem
 
 
 class Guard:
@@ -59,7 +63,9 @@ class Guard:
             return future.result()
         if isinstance(error, InputError | PluginError):
             raise error
-        raise PluginError(self.plugin, f"raised {type(error).__name__}: {error}") from error
+        if isinstance(error, Nonsense):
+            raise PluginError(self.plugin, f"returned nonsense: {error}") from error
+        raise PluginError(self.plugin, f"raised {_describe(error)}") from error
 
     def release(self, last: Callable[[], object] | None = None) -> None:
         """Let the thread end once it has run what was submitted, and then `last`."""
@@ -70,10 +76,21 @@ class Guard:
             self._thread = None
 
     def _abandon(self) -> None:
-        if self._thread is not None and self._thread.ident is not None:
+        thread = self._thread
+        # The number of a thread that has ended may by now be another's.
+        if thread is not None and thread.ident is not None and thread.is_alive() and thread not in self._hung:
             # Ends a loop in Python code. A thread blocked in C sees the exception only when that call returns.
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._thread.ident), ctypes.py_object(SystemExit))
-            self._hung.append(self._thread)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit))
+            self._hung.append(thread)
+
+
+def _describe(error: BaseException) -> str:
+    """Short, valid text, whatever the exception holds: it goes into logs, JSON and pages."""
+    try:
+        message = str(error)[:_LONGEST_MESSAGE].encode(errors="backslashreplace").decode()
+    except Exception:
+        message = ""
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__
 
 
 def _serve(calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]) -> None:

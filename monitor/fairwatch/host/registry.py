@@ -1,26 +1,19 @@
 """Finds the installed plugins. One that is broken is reported, and the others still load."""
 
 import difflib
-import inspect
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from typing import cast
 
 import pluggy
 
 from fairwatch.host.guard import Guard, PluginError
-from fairwatch.plugin import InputError, Metric, Options, Plugin, Repair, Source, hooks
+from fairwatch.plugin import InputError, Metric, Plugin, Repair, Source, hooks
+from fairwatch.plugin._declaration import check_declaration
 
 IMPORT_TIMEOUT_SECONDS = 30
 
 KINDS: dict[str, type[Plugin]] = {"source": Source, "metric": Metric, "repair": Repair}
-
-_NAME = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
-# These endings mean something else to Prometheus, or belong to the bounds of another metric.
-_RESERVED_ENDINGS = ("_lower", "_upper", "_total", "_count", "_sum", "_bucket", "_info", "_created", "_rows")
 
 
 @dataclass(frozen=True)
@@ -35,39 +28,62 @@ class Registry:
     installed: dict[tuple[str, str], Installed] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     """Why each broken entry point did not load."""
+    _broken_built_ins: set[str] = field(default_factory=set)
 
     @classmethod
     def discover(cls, *, only: str | None = None, timeout: float = IMPORT_TIMEOUT_SECONDS) -> "Registry":
         """Load every entry point or, where one is named `only`, just that."""
-        found = list(entry_points(group=hooks.PROJECT))
+        found = sorted(entry_points(group=hooks.PROJECT), key=lambda entry: (not _is_built_in(entry), entry.name))
         registry = cls()
-        # Built-ins first, so that no package can take over their names.
-        for entry in sorted([entry for entry in found if entry.name == only] or found, key=_load_order):
-            try:
-                offered = Guard(entry.name, timeout).call(partial(_load, entry))
-                registry._add(offered, f"{entry.dist.name} {entry.dist.version}" if entry.dist else "")
-            except (PluginError, InputError) as error:
-                registry.failures[entry.name] = str(error)
+        for entry in [entry for entry in found if entry.name == only]:
+            registry._load(entry, timeout)
+        # An entry point need not be named after its plugin, so the one that was asked for may be in another.
+        if not registry.failures and not any(name == only for _, name in registry.installed):
+            for entry in [entry for entry in found if entry.name != only]:
+                registry._load(entry, timeout)
         return registry
 
     def register(self, module: object) -> None:
         """Add the plugins of an object with hooks, which no entry point names."""
-        self._add(_offered_by(module), "")
+        for kind, plugin in _offered_by(module):
+            self._add(kind, plugin, "")
 
-    def _add(self, offered: Iterable[tuple[str, type[Plugin]]], package: str) -> None:
+    def _load(self, entry: EntryPoint, timeout: float) -> None:
+        package = f"{entry.dist.name} {entry.dist.version}" if entry.dist else entry.module
+        offered, problems = [], []
+        try:
+            offered = Guard(entry.name, timeout).call(lambda: _offered_by(entry.load()))
+        except PluginError as error:
+            problems.append(f"{package} {error.problem}")
+        except InputError as error:
+            problems.append(f"{package}: {error}")
+        if problems and _is_built_in(entry):
+            self._broken_built_ins.add(entry.name)
         for kind, plugin in offered:
-            if taken := self.installed.get((kind, plugin.name)):
-                raise PluginError(plugin.name, f"of {package} is ignored: {taken.package} has a {kind} of that name")
-            self.installed[kind, plugin.name] = Installed(kind, plugin, package)
+            try:
+                self._add(kind, plugin, package)
+            except PluginError as error:
+                problems.append(f"the {kind} {plugin.name} of {package} {error.problem}")
+        if problems:
+            self.failures[entry.name] = "; ".join(filter(None, [self.failures.get(entry.name), *problems]))
+
+    def _add(self, kind: str, plugin: type[Plugin], package: str) -> None:
+        # Built-ins load first, and keep their names even when broken: another's figures must not pass for theirs.
+        if plugin.name in self._broken_built_ins:
+            raise PluginError(plugin.name, "is ignored: a built-in plugin has that name")
+        holder = self.installed.setdefault((kind, plugin.name), Installed(kind, plugin, package))
+        if holder.plugin is not plugin:
+            raise PluginError(plugin.name, f"is ignored: {holder.package or 'another'} has a {kind} of that name")
 
     def _get(self, kind: str, name: str) -> type[Plugin]:
         if found := self.installed.get((kind, name.lower())):
             return found.plugin
-        if name in self.failures:
-            raise InputError(f"the {kind} {name!r} did not load: {self.failures[name]}")
+        if name.lower() in self.failures:
+            raise InputError(f"the {kind} {name!r} did not load: {self.failures[name.lower()]}")
         names = sorted(known for of_kind, known in self.installed if of_kind == kind)
         nearest = "".join(f"; did you mean {match!r}?" for match in difflib.get_close_matches(name, names, 1))
-        raise InputError(f"there is no {kind} {name!r}{nearest} (installed: {', '.join(names)})")
+        broken = f"; did not load: {', '.join(self.failures)}, see `fairwatch plugins`" if self.failures else ""
+        raise InputError(f"there is no {kind} {name!r}{nearest} (installed: {', '.join(names)}{broken})")
 
     def source(self, name: str) -> type[Source]:
         return cast(type[Source], self._get("source", name))
@@ -83,12 +99,8 @@ class Registry:
         return [self.metric(name) for kind, name in self.installed if kind == "metric"]
 
 
-def _load_order(entry: EntryPoint) -> tuple[bool, str]:
-    return entry.dist is None or entry.dist.name != hooks.PROJECT, entry.name
-
-
-def _load(entry: EntryPoint) -> list[tuple[str, type[Plugin]]]:
-    return _offered_by(entry.load())
+def _is_built_in(entry: EntryPoint) -> bool:
+    return entry.dist is not None and entry.dist.name == hooks.PROJECT
 
 
 def _offered_by(module: object) -> list[tuple[str, type[Plugin]]]:
@@ -108,20 +120,3 @@ def _offered_by(module: object) -> list[tuple[str, type[Plugin]]]:
     for kind, plugin in offered:
         check_declaration(plugin, KINDS[kind])
     return offered
-
-
-def check_declaration(plugin: object, base: type[Plugin]) -> None:
-    """Raise TypeError unless `plugin` is a complete, well-named subclass of `base`."""
-    if not (isinstance(plugin, type) and issubclass(plugin, base)):
-        raise TypeError(f"{plugin!r} is not a subclass of {base.__name__}")
-    if inspect.isabstract(plugin):
-        raise TypeError(f"{plugin.__name__} lacks {', '.join(sorted(vars(plugin)['__abstractmethods__']))}")
-    name = getattr(plugin, "name", None)
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
-        raise TypeError(f"{plugin.__name__} needs a `name` in snake_case")
-    if base is Metric and name.endswith(_RESERVED_ENDINGS):
-        raise TypeError(f"a metric's name cannot end in any of {', '.join(_RESERVED_ENDINGS)}")
-    if not isinstance(getattr(plugin, "summary", None), str):
-        raise TypeError(f"{plugin.__name__} needs a one-line `summary`")
-    if not (isinstance(plugin.options_type, type) and issubclass(plugin.options_type, Options)):
-        raise TypeError(f"the `options_type` of {plugin.__name__} must be a subclass of Options")
