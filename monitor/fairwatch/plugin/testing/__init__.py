@@ -1,0 +1,8 @@
+"""The conformance kit. Each check returns nothing or raises `ConformanceError`, under any test runner or none."""
+
+from fairwatch.plugin.testing.faults import ConformanceError
+from fairwatch.plugin.testing.metrics import check_metric
+from fairwatch.plugin.testing.sources import check_source
+from fairwatch.plugin.testing.tallies import context_for, tally_of
+
+__all__ = ["ConformanceError", "check_metric", "check_source", "context_for", "tally_of"]
