@@ -12,6 +12,7 @@ from fairwatch.stats.intervals import Floats
 
 # Fractional weights leave slivers between levels that are equal on paper. A root would magnify them.
 _SLIVER = 1e-14
+_HIGH_POWER = 8
 
 
 def merge_ties(values: ArrayLike, *weights: ArrayLike) -> tuple[Floats, ...]:
@@ -124,11 +125,11 @@ def _half_of_transport(
     counted = widths > _SLIVER
     if not counts_ties:
         counted &= other.levels[partner] != own.levels
-    widths *= counted
     steps = _cost(own.values[1:] - targets[:-1], p)
     steps -= costs[:-1]
     potential = np.zeros(len(costs))
     np.cumsum(steps, out=potential[1:])
+    costs[~counted] = 0
     return weighted_sum(widths, costs), potential
 
 
@@ -144,20 +145,26 @@ def transport(first: Distribution, second: Distribution, p: float) -> Transport:
     return Transport(first_cost + second_cost, first_potential, second_potential)
 
 
-def in_common_unit(first: Distribution, second: Distribution) -> tuple[Distribution, Distribution, float]:
-    """Both divided by the power of two just above their joint spread, so that no power of a gap overflows."""
-    spread = max(first.values[-1], second.values[-1]) / 2 - min(first.values[0], second.values[0]) / 2
-    unit = float(np.ldexp(1.0, min(int(np.frexp(spread)[1]) + 1, 1023))) if spread > 0 else 1.0
-    if unit == 1:
-        return first, second, unit
+def in_common_unit(first: Distribution, second: Distribution, p: float) -> tuple[Distribution, Distribution, float]:
+    """Both in a unit in which the p-th powers of their gaps neither overflow nor vanish, and that unit."""
+    if p > _HIGH_POWER:
+        pairs = ((first, second), (second, first))
+        unit = max(float(np.abs(own.values - other.quantile(own.levels - _SLIVER)).max()) for own, other in pairs)
+    else:
+        # A power of two, so that dividing by it is exact.
+        spread = max(first.values[-1], second.values[-1]) / 2 - min(first.values[0], second.values[0]) / 2
+        unit = 1.0 if 1e-6 < spread < 1e6 else float(np.ldexp(1.0, min(int(np.frexp(spread)[1]) + 1, 1023)))
+    if unit in (0, 1):
+        return first, second, 1.0
     scaled = [Distribution(each.values / unit, each.weights, each.levels) for each in (first, second)]
     return scaled[0], scaled[1], unit
 
 
 def wasserstein(first: Distribution, second: Distribution, p: float = 2) -> float:
     """W_p = (∫ |Q_first(u) − Q_second(u)|^p du)^(1/p), in the unit of the values."""
-    first, second, unit = in_common_unit(first, second)
-    return float(unit * transport(first, second, p).cost ** (1 / p))
+    first, second, unit = in_common_unit(first, second, p)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return float(unit * transport(first, second, p).cost ** (1 / p))
 
 
 def shares_of(groups: Sequence[Distribution]) -> Floats:

@@ -1,14 +1,25 @@
 """Setting each group against the reference, and putting figures into words."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 
+import numpy as np
+
 from fairwatch.plugin import Context, Limit, Reading, Tally
+from fairwatch.stats.intervals import Floats
+from fairwatch.stats.transport import Distribution, group_slices
+
+TOO_LARGE = "the values are too large to square; rescale them"
 
 
 def against_reference(
-    tally: Tally, context: Context, limit: Limit | None, compare: Callable[[int, int], Reading]
+    tally: Tally,
+    context: Context,
+    limit: Limit | None,
+    compare: Callable[[int, int], Reading],
+    subject: str | None = None,
 ) -> Iterator[Reading]:
     """One reading for each group but the reference, from `compare(group, reference)`; it gets the limit and reference.
 
@@ -16,11 +27,46 @@ def against_reference(
     """
     if context.reference is None:
         for name, rows in zip(tally.groups, tally.sizes().tolist(), strict=True):
-            yield Reading(group=name, rows=rows, reason=context.no_reference, limit=limit)
+            yield Reading(group=name, rows=rows, reason=context.no_reference, limit=limit, subject=subject)
         return
     for group in range(len(tally.groups)):
         if group != context.reference:
-            yield replace(compare(group, context.reference), reference=tally.groups[context.reference], limit=limit)
+            reading = compare(group, context.reference)
+            yield replace(reading, reference=tally.groups[context.reference], limit=limit, subject=subject)
+
+
+def lacking(tally: Tally, sizes: Floats, what: str, *groups: int) -> str | None:
+    """`Female has no rows`, for the first of these groups whose size is 0."""
+    return next((f"{tally.groups[group]} has no {what}" for group in groups if sizes[group] <= 0), None)
+
+
+def nameable(tally: Tally, context: Context) -> list[int]:
+    """The groups that the text of a reading about the whole attribute may speak of.
+
+    The host publishes such a reading wherever two groups have `min_rows`, so it must then not single out a smaller one.
+    """
+    sizes = tally.sizes()
+    large = np.flatnonzero((sizes >= context.model.min_rows) & (sizes > 0))
+    return list(map(int, large if len(large) >= 2 else np.flatnonzero(sizes)))
+
+
+def cells_by_group(tally: Tally) -> list[slice]:
+    return group_slices(tally.group, len(tally.groups))
+
+
+def distributions(tally: Tally, values: Floats) -> dict[int, Distribution]:
+    """Of a value given for each cell, NaN where it is missing, for each group that has any."""
+    known = ~np.isnan(values)
+    parts = {group: (part, known[part]) for group, part in enumerate(cells_by_group(tally))}
+    return {
+        group: Distribution.of(values[part][kept], tally.weight[part][kept])
+        for group, (part, kept) in parts.items()
+        if kept.any()
+    }
+
+
+def feature_subject(name: str) -> str:
+    return f"feature:{name}"
 
 
 def exact_rate(hits: float, total: float) -> Fraction:
@@ -38,7 +84,14 @@ def figure(value: float, limit: Limit | None = None, digits: int = 2) -> str:
     ends = [end for end in (limit.min, limit.max) if end is not None] if limit else []
     while digits < 9 and any(value != end and round(value, digits) == round(end, digits) for end in ends):
         digits += 1
-    return "infinity" if value == float("inf") else f"{value:.{digits}f}"
+    return f"{value:.{digits}f}".replace("inf", "infinity")
+
+
+def amount(value: float, limit: Limit | None = None) -> str:
+    """As `figure`, for a number in the user's own unit, which may be of any size: three significant digits."""
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.3g}".replace("inf", "infinity")
+    return figure(value, limit, max(2 - math.floor(math.log10(abs(value))), 0))
 
 
 def span(low: float, high: float, limit: Limit | None = None, digits: int = 2) -> str:

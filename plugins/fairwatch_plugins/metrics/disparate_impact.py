@@ -44,7 +44,7 @@ class DisparateImpact(Metric):
         hits, totals = counts = SELECTION.counts(tally, context.model)
         limit = self.limit(named_reference=context.named_reference)
         chosen = context.reference or 0
-        low, high = mover_ratio(hits, totals, hits[chosen], totals[chosen], context.alpha)
+        low, high = mover_ratio(hits, totals, hits[chosen], totals[chosen], context.alpha, cautious=context.repeated)
 
         def compare(group: int, reference: int) -> Reading:
             name, rows = tally.groups[group], totals[group]

@@ -35,7 +35,7 @@ class EqualizedOddsGap(Metric):
         limit = self.limit(named_reference=context.named_reference)
         chosen = context.reference or 0
         pairs = (np.broadcast_arrays(hits, totals, hits[chosen], totals[chosen]) for hits, totals in (true, false))
-        low, high = equalized_odds_interval(next(pairs), next(pairs), context.alpha)
+        low, high = equalized_odds_interval(next(pairs), next(pairs), context.alpha, cautious=context.repeated)
 
         def compare(group: int, reference: int) -> Reading:
             name, rows = tally.groups[group], true.totals[group] + false.totals[group]

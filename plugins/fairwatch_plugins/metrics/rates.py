@@ -20,7 +20,7 @@ from fairwatch.plugin import (
     Tally,
 )
 from fairwatch.stats.intervals import newcombe, wilson
-from fairwatch_plugins.metrics.comparison import against_reference, exact_rate, figure, span
+from fairwatch_plugins.metrics.comparison import against_reference, exact_rate, figure, lacking, span
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Rate:
     def lacking(self, tally: Tally, counts: Rates, *groups: int) -> str | None:
         """Why the rate does not exist for one of these groups, if it does not."""
         what = {None: "rows", 1: "positive labels", 0: "negative labels"}[self.label]
-        return next((f"{tally.groups[group]} has no {what}" for group in groups if counts.totals[group] <= 0), None)
+        return lacking(tally, counts.totals, what, *groups)
 
     def claims(self, tolerance: float | None) -> list[RateClaim]:
         if tolerance is None:
@@ -81,7 +81,7 @@ class GroupRate(Metric):
 
     def measure(self, tally: Tally, context: Context) -> Iterator[Reading]:
         counts = self.rate.counts(tally, context.model)
-        low, high = wilson(*counts, context.alpha)
+        low, high = wilson(*counts, context.alpha, cautious=context.repeated)
         for group, name in enumerate(tally.groups):
             if reason := self.rate.lacking(tally, counts, group):
                 yield Reading(group=name, rows=0, reason=reason)
@@ -123,7 +123,9 @@ class RateGap(Metric):
         counts = self.rate.counts(tally, context.model)
         limit = self.limit(named_reference=context.named_reference)
         chosen = context.reference or 0
-        low, high = newcombe(*counts, counts.hits[chosen], counts.totals[chosen], context.alpha)
+        low, high = newcombe(
+            *counts, counts.hits[chosen], counts.totals[chosen], context.alpha, cautious=context.repeated
+        )
 
         def compare(group: int, reference: int) -> Reading:
             name, rows = tally.groups[group], counts.totals[group]
