@@ -1,0 +1,72 @@
+"""Object storage, through pyarrow.fs."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from fairwatch.plugin import InputError
+from fairwatch_plugins.sources.file.options import S3Options
+
+if TYPE_CHECKING:
+    from pyarrow.fs import FileInfo, FileSystem
+
+_OTHER_SCHEMES = ("gs", "gcs", "abfs", "abfss", "hdfs", "viewfs")
+_CONNECT_SECONDS = 5
+_REQUEST_SECONDS = 30
+_ATTEMPTS = 3
+
+
+class Buckets:
+    def __init__(self, options: S3Options) -> None:
+        self._options = options
+        secrets = {name: getattr(options, name) for name in ("access_key", "secret_key", "session_token")}
+        self._keys: dict[str, str] = {
+            name: value.get_secret_value().strip() for name, value in secrets.items() if value
+        }
+        self._stores: dict[str, tuple[FileSystem, str]] = {}
+
+    def objects(self, url: str) -> tuple[FileSystem, str, list[FileInfo]]:
+        """The store, the path of `url` in it, and the object of that name or else all objects below it."""
+        from pyarrow import fs
+
+        if url not in self._stores:
+            self._stores[url] = self._connect(url)
+        store, root = self._stores[url]
+        # The answer to a listing names a wrong key; the answer to a question about one object has no body to do so.
+        below = store.get_file_info(fs.FileSelector(root, recursive=True, allow_not_found=True))
+        files = [entry for entry in below if entry.is_file]
+        if files:
+            return store, root, files
+        itself = store.get_file_info(root)
+        if itself.type == fs.FileType.NotFound:
+            raise FileNotFoundError(url)
+        return store, root, [itself] if itself.is_file else []
+
+    def without_secrets(self, message: str) -> str:
+        for secret in filter(None, self._keys.values()):
+            message = message.replace(secret, "***")
+        return message
+
+    def _connect(self, url: str) -> tuple[FileSystem, str]:
+        from pyarrow import fs
+
+        scheme, _, path = url.partition("://")
+        if scheme.lower() in _OTHER_SCHEMES:
+            store, root = fs.FileSystem.from_uri(url)
+            return store, root
+        if scheme.lower() not in ("s3", "s3a"):
+            raise InputError(f"cannot read {scheme}:// paths; use a local path, s3://, gs://, abfs:// or hdfs://")
+        options = self._options
+        endpoint = options.endpoint or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+        region = options.region or os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+        store = fs.S3FileSystem(
+            endpoint_override=endpoint.rstrip("/") if endpoint else None,
+            region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(path.partition("/")[0])),
+            anonymous=options.anonymous,
+            connect_timeout=_CONNECT_SECONDS,
+            request_timeout=_REQUEST_SECONDS,
+            retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=_ATTEMPTS),
+            **self._keys,
+        )
+        return store, path

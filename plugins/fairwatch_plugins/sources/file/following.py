@@ -1,0 +1,170 @@
+"""One pass over a set of files: list them, match them with the cursor, and read what is new."""
+
+import time
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from fairwatch.plugin import Batch, Cursor, InputError, Json, SetAside, Source, SourceContext
+from fairwatch.plugin.columns import match_columns
+from fairwatch_plugins.sources.file.content import Content, Replaced, open_raw
+from fairwatch_plugins.sources.file.fetching import fetched
+from fairwatch_plugins.sources.file.gathering import Gathering
+from fairwatch_plugins.sources.file.listing import Found, Listing, Places
+from fairwatch_plugins.sources.file.marks import Mark
+from fairwatch_plugins.sources.file.names import origins
+from fairwatch_plugins.sources.file.options import PlaceOptions
+from fairwatch_plugins.sources.file.reader import Job, Piece, Reader, Unfinished
+from fairwatch_plugins.sources.file.tracking import Tracker
+
+CURSOR_VERSION = 1
+REMEMBERED_SECONDS = 7 * 86400
+"""How long a file that is gone is still known if it comes back."""
+
+_STDIO_BUFFER_BYTES = 4096
+_BUFFERED_WRITER_SECONDS = 86400
+
+
+class FollowingSource(Source):
+    """The base of sources that read files. In the cursor, each key with a `#` is a file's mark."""
+
+    options: PlaceOptions
+
+    def __init__(self, options: PlaceOptions, context: SourceContext, encoding: str, format_given: bool) -> None:
+        super().__init__(options, context)
+        self._encoding = encoding
+        self._places = Places(options, context.base, format_given)
+
+    @abstractmethod
+    def reader(self, content: Content, job: Job) -> Reader:
+        """The reader for this file's format."""
+
+    def identity(self) -> Json:
+        settings = self.options.model_dump(mode="json", exclude_defaults=True, exclude={"settle", "s3"})
+        return {**settings, "path": sorted(set(self.options.path))}
+
+    def read(self, cursor: Cursor) -> Iterator[Batch]:
+        if cursor.get("version", CURSOR_VERSION) > CURSOR_VERSION:
+            raise InputError("the positions in these files were stored by a newer fairwatch; upgrade to go on")
+        marks = {key: Mark.from_stored(entry) for key, entry in cursor.items() if "#" in key}
+        listing = self._places.listing()
+        inodes = {mark.inode for mark in marks.values()}
+        neighbours = list(self._places.rotated([mark.name for mark in marks.values()], inodes, listing.files))
+        faults = self._listing_faults(listing, neighbours)
+        if faults and not self.context.follow:
+            raise InputError(faults[0])
+        tracker = Tracker(marks, listing.files, neighbours, self._opened)
+        try:
+            tracker.match()
+        except Replaced:
+            return
+        faults += [f"{name}: {self._places.explain(error)}" for name, error in tracker.faults.items()]
+        moves = self._moves(marks, tracker, forget=bool(listing.files) and not faults)
+        yield from self._batches(cursor, tracker, moves, faults)
+        if faults:
+            others = f" (and {len(faults) - 1} more such faults)" if len(faults) > 1 else ""
+            raise InputError(faults[0] + others)
+
+    def _listing_faults(self, listing: Listing, neighbours: list[Found]) -> list[str]:
+        # Between a rotation and the next row, a log does not exist.
+        rotated = {origin for found in neighbours for origin in origins(found.name)}
+        missing = [path for path in listing.missing if path.removeprefix("./") not in rotated]
+        unmatched = [] if self.context.follow else listing.unmatched
+        return [
+            *listing.faults,
+            *(f"{path}: no such file or folder" for path in missing),
+            *(f"{path}: no CSV, TSV, JSON or Parquet file is there" for path in unmatched),
+        ]
+
+    @staticmethod
+    def _moves(marks: dict[str, Mark], tracker: Tracker, forget: bool) -> dict[str, Json]:
+        """What matching has changed. It is committed as one, since the next listing may no longer show it."""
+        now = int(time.time())
+        moves = {
+            key: mark.stored()
+            for key, (found, mark) in tracker.pairs.items()
+            if mark != marks.get(key) and (key in marks or found.store is None)
+        }
+        for key, mark in tracker.unclaimed.items():
+            if not mark.offset or (mark.gone and forget and now - mark.gone > REMEMBERED_SECONDS):
+                moves[key] = None
+            elif not mark.gone:
+                moves[key] = mark._replace(gone=now).stored()
+        return moves
+
+    def _batches(self, cursor: Cursor, tracker: Tracker, moves: dict[str, Json], faults: list[str]) -> Iterator[Batch]:
+        gathering = Gathering(moves)
+        if not self.context.follow:
+            gathering.add(
+                Piece(
+                    set_aside=[
+                        SetAside("copied_file", f"{copy} (it repeats {original})")
+                        for copy, original in tracker.copies.items()
+                    ]
+                )
+            )
+        unseen = cursor.get("unseen")
+        progress = 0.0
+        for key, piece, mark, progress in self._pieces(tracker, faults):
+            if not gathering.accepts(piece):
+                yield gathering.batch(progress)
+                gathering = Gathering()
+            gathering.add(piece)
+            gathering.cursor.update({key: mark.stored(), "version": CURSOR_VERSION})
+            if piece.rows.num_rows and (unseen is None or unseen["names"]):
+                names = [name for name in piece.absent if unseen is None or name in unseen["names"]]
+                unseen = gathering.cursor["unseen"] = {
+                    "names": names,
+                    "among": list(piece.fields)[:100] if names else [],
+                }
+            if gathering.is_full:
+                yield gathering.batch(progress)
+                gathering = Gathering()
+        if gathering:
+            gathering.cursor["version"] = CURSOR_VERSION
+            yield gathering.batch(1.0)
+        try:
+            # Any one JSON record may lack a field, but a field that none has ever had is misspelt.
+            if unseen:
+                match_columns([name for name in unseen["names"] if name in self.context.columns], unseen["among"])
+        except InputError as error:
+            faults.append(f"{', '.join(self.options.path)}: {error}")
+
+    def _pieces(self, tracker: Tracker, faults: list[str]) -> Iterator[tuple[str, Piece, Mark, float]]:
+        unread = [(key, found, mark) for key, (found, mark) in tracker.pairs.items() if not mark.done]
+        if self.context.follow:
+            # Oldest first, so that a corrected label comes after the one it corrects.
+            unread.sort(key=lambda entry: (entry[1].modified, entry[1].name))
+        total, passed = max(1, sum(found.size for _, found, _ in unread)), 0
+        for (key, found, mark), opening in zip(unread, fetched([found for _, found, _ in unread]), strict=True):
+            try:
+                with opening() as raw:
+                    for piece, moved, share in self._reader(found, raw).pieces(mark):
+                        if moved != mark:
+                            yield key, piece, moved, (passed + share * found.size) / total
+            except Unfinished:
+                pass
+            except Replaced:
+                if not self.context.follow:
+                    raise InputError(f"{found.name} was moved or replaced while it was being read") from None
+            except (InputError, OSError) as error:
+                faults.append(f"{found.name}: {self._places.explain(error)}")
+                if not self.context.follow:
+                    raise InputError(faults[-1]) from None
+            passed += found.size
+
+    @contextmanager
+    def _opened(self, found: Found) -> Iterator[Reader]:
+        with open_raw(found) as raw:
+            yield self._reader(found, raw)
+
+    def _reader(self, found: Found, raw: IO[bytes]) -> Reader:
+        context = self.context
+        patience = self.options.settle.total_seconds()
+        if patience and found.size % _STDIO_BUFFER_BYTES == 0:
+            # The mark of a buffered writer, which finishes its line only when the next buffer is full.
+            patience = max(patience, _BUFFERED_WRITER_SECONDS)
+        settled = not context.follow or found.store is not None or abs(time.time() - found.modified / 1e9) >= patience
+        job = Job(wanted=context.columns, follow=context.follow, identified=context.identified, settled=settled)
+        return self.reader(Content(found, raw, self._encoding), job)

@@ -1,0 +1,85 @@
+"""Finds a delimited file's header and delimiter, below any titles."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from fairwatch.plugin import InputError
+from fairwatch.plugin.columns import match_columns
+
+DELIMITERS = ",;\t|"
+MAX_TITLE_LINES = 50
+
+_SAMPLED_ROWS = 2 * MAX_TITLE_LINES
+
+
+class Header(NamedTuple):
+    names: list[str]
+    delimiter: str
+    first_line: int
+    """How many lines precede it."""
+    last_line: int
+    """How many lines precede the first row."""
+
+
+def _records(text: str, delimiter: str) -> list[Header]:
+    """Each of the first lines that is not blank, taken as a header. Only a header may run over several lines."""
+    lines = list(islice(io.StringIO(text, newline="\n"), _SAMPLED_ROWS))
+    records = []
+    for number, line in enumerate(lines):
+        with suppress(csv.Error):
+            reader = csv.reader(lines[number:], delimiter=delimiter, skipinitialspace=delimiter != " ")
+            if line.strip(f' \t\r\n"{delimiter}'):
+                records.append(Header(next(reader), delimiter, number, number + reader.line_num))
+    return records
+
+
+def _filled(record: Header) -> int:
+    return sum(bool(name.strip()) for name in record.names)
+
+
+def _by_shape(records: list[Header]) -> tuple[tuple[bool, float, int], Header]:
+    """The first record that is as wide as most and mostly filled, and how well this delimiter fits."""
+    widths = Counter(len(record.names) for record in records)
+    width = max(widths, key=lambda width: (width > 1, widths[width], width))
+    fitting = [record for record in records if len(record.names) == width]
+    header = next((record for record in fitting if _filled(record) > max(1, width / 2)), fitting[0])
+    # Decimal commas split the rows of a semicolon file as evenly as its semicolons do, but not its header.
+    is_text = not any(name.strip()[:1].isdigit() for name in header.names[1:])
+    return (width > 1, is_text + widths[width] / len(records) - header.first_line / _SAMPLED_ROWS, width), header
+
+
+def find_header(text: str, wanted: Sequence[str], delimiters: str) -> Header | None:
+    """The first line that holds the wanted names or, where none is wanted, that heads a table. None in a blank file."""
+    folded = {name.strip().casefold() for name in wanted}
+
+    def hits(record: Header) -> int:
+        return len(folded.intersection(name.strip().casefold() for name in record.names))
+
+    def rank(record: Header) -> tuple[int, int, int]:
+        return hits(record), -record.first_line, len(record.names)
+
+    first_line = text.partition("\n")[0].rstrip("\r")
+    usual = max((Header(first_line.split(mark), mark, 0, 1) for mark in delimiters), key=rank)
+    if folded and hits(usual) == len(folded) and '"' not in first_line:
+        return _checked(usual, wanted)
+    readings = [records for delimiter in delimiters if (records := _records(text, delimiter))]
+    if not readings:
+        return None
+    near_top = [record for records in readings for record in records if record.first_line <= MAX_TITLE_LINES]
+    best = max(near_top, key=rank, default=None)
+    if best is None or not hits(best):
+        best = max(map(_by_shape, readings), key=lambda fit: fit[0])[1]
+    return _checked(best, wanted)
+
+
+def _checked(header: Header, wanted: Sequence[str]) -> Header:
+    match_columns(wanted, header.names)
+    for name, count in Counter(name.strip() for name in header.names).items():
+        if name and count > 1:
+            raise InputError(f"the column {name!r} occurs twice; rename one")
+    return header

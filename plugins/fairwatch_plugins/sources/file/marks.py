@@ -1,0 +1,65 @@
+"""The cursor's entry for one file: how far it is read, and enough about its content to know it under another name."""
+
+from typing import NamedTuple, Self
+from zlib import crc32
+
+from fairwatch.plugin import Json
+from fairwatch_plugins.sources.file.listing import Found
+
+FIRST_CHECK_BYTES = 256
+TAIL_BYTES = 1024
+
+
+class Mark(NamedTuple):
+    name: str = ""
+    size: int = 0
+    modified: int = 0
+    inode: int = 0
+    done: bool = False
+    """True where nothing is left to read while size, time and inode stay as they are."""
+    offset: int = 0
+    """Bytes of uncompressed text that are read; for Parquet, rows."""
+    lines: int = 0
+    digest: int = 0
+    """The CRC-32 of all that is read; for Parquet, of the footer."""
+    checks: tuple[int, ...] = ()
+    """The CRC-32 of the first 256, 512, 1024... bytes; for Parquet, of the first rows."""
+    tail: int = 0
+    """The CRC-32 of the last bytes or rows that are read."""
+    mid_line: bool = False
+    """True where the last row was taken without its line break."""
+    gone: int = 0
+    """When the file was first missed, in epoch seconds."""
+
+    def stored(self) -> Json:
+        return {
+            key: list(value) if isinstance(value, tuple) else value for key, value in self._asdict().items() if value
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Json) -> Self:
+        return cls(**{**stored, "checks": tuple(stored.get("checks", ()))})
+
+    def describes(self, found: Found) -> bool:
+        return (self.size, self.modified, self.inode) == (found.size, found.modified, found.inode)
+
+    def at(self, found: Found) -> Self:
+        """The same position, in this file."""
+        done = self.done and self.describes(found)
+        return self._replace(
+            name=found.name, size=found.size, modified=found.modified, inode=found.inode, done=done, gone=0
+        )
+
+    def after(self, data: bytes, before: bytes = b"") -> Self:
+        """The position past `data`. `before` holds the bytes that precede it, as far as the tail needs them."""
+        checks, digest, start, view = list(self.checks), self.digest, 0, memoryview(data)
+        while (end := (FIRST_CHECK_BYTES << len(checks)) - self.offset) <= len(data):
+            digest, start = crc32(view[start:end], digest), end
+            checks.append(digest)
+        return self._replace(
+            offset=self.offset + len(data),
+            lines=self.lines + data.count(b"\n"),
+            digest=crc32(view[start:], digest),
+            checks=tuple(checks),
+            tail=crc32((before + data[-TAIL_BYTES:])[-TAIL_BYTES:]),
+        )
