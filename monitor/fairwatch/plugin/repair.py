@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,19 @@ class Outputs(NamedTuple):
     decision: NDArray[np.bool_] | None = None
     """True for the positive class. Without it, the host cuts the repaired score at the model's threshold."""
     features: NDArray[np.float64] | None = None
+
+
+def checked_outputs(outputs: object, rows: Rows) -> dict[str, NDArray[Any]]:
+    """The fields that a rule gave for these rows, by name. Raises ValueError for nonsense."""
+    if not isinstance(outputs, Outputs) or all(values is None for values in outputs):
+        raise ValueError("apply() must return Outputs with a score, a decision or features")
+    given = {name: values for name, values in outputs._asdict().items() if values is not None}
+    for name, values in given.items():
+        shape = rows.features.shape if name == "features" else rows.score.shape
+        kind, kinds = ("booleans", "b") if name == "decision" else ("numbers", "fiu")
+        if not isinstance(values, np.ndarray) or values.shape != shape or values.dtype.kind not in kinds:
+            raise ValueError(f"apply() must give `{name}` as an array of {kind} with the shape {shape}")
+    return given
 
 
 class Rule(Options, ABC):

@@ -1,0 +1,80 @@
+"""The people that a repair is fitted or checked on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairwatch.evaluate.tallies import Tallies
+from fairwatch.groups import group_key
+from fairwatch.plugin import Field, InputError, Tally
+from fairwatch.repair.draws import key_for
+from fairwatch.repair.run import Floats
+from fairwatch.stats.splitting import thinned
+
+MAX_REPAIRED_GROUPS = 250
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A tally, with the key of each group's value in each protected column."""
+
+    tally: Tally
+    keys: tuple[tuple[str, ...], ...]
+
+    def of_groups(self, keys: Sequence[tuple[str, ...]], names: Sequence[str]) -> "Sample":
+        """The people of these groups alone, numbered in this order."""
+        if tuple(keys) == self.keys:
+            return Sample(replace(self.tally, groups=tuple(names)), self.keys)
+        position = {each: at for at, each in enumerate(keys)}
+        group = np.array([position.get(each, -1) for each in self.keys], np.intp)[self.tally.group]
+        order = np.argsort(group, kind="stable")[np.count_nonzero(group < 0) :]
+        fields = {name: values[order] for name, values in self.tally.fields.items()}
+        tally = replace(self.tally, groups=tuple(names), group=group[order], weight=self.tally.weight[order])
+        return Sample(replace(tally, fields=fields), tuple(keys))
+
+    def split(self, share: float, seed: str) -> tuple["Sample", "Sample"]:
+        """Put each person in the second sample with probability `share`.
+
+        The first keeps someone of each group and label, so that it can be fitted wherever the whole can.
+        """
+        tally = self.tally
+        held = thinned(tally.weight, share, np.random.default_rng(int(key_for(f"split {seed}"), 16)))
+        label = tally.fields.get("label", np.zeros(len(held)))
+        kind = 4 * tally.group + (label == 1) + 2 * (label == 0) + 3 * np.isnan(label)
+        held[np.bincount(kind, tally.weight - held)[kind] <= 0] = 0
+        first, second = (replace(tally, weight=weight).where(weight > 0) for weight in (tally.weight - held, held))
+        return Sample(first, self.keys), Sample(second, self.keys)
+
+
+def sample_of(tallies: Tallies, attribute: str, fields: frozenset[Field]) -> Sample:
+    """For a model that has only decisions, the `score` is 1 for a positive one and else 0."""
+    columns, groups = tallies.columns, tallies.groups(attribute)
+    if len(groups.names) > MAX_REPAIRED_GROUPS:
+        raise InputError(
+            f"{attribute!r} has {len(groups.names):,} groups and a repair takes at most {MAX_REPAIRED_GROUPS}; "
+            "group numbers with `bands`"
+        )
+    if groups.names and (problem := tallies.unmatched_reference(attribute)):
+        raise InputError(problem)
+    from_decisions = "score" in fields and not columns.score
+    if from_decisions:
+        fields = fields - {"score"} | {"decision"}
+    for name in fields & tallies.unusable_fields.keys():
+        raise InputError(tallies.unusable_fields[name])
+    tally = tallies.tally(attribute, fields)
+    if from_decisions:
+        tally = replace(tally, fields={**tally.fields, "score": tally.decision.astype(np.float64)})
+    elif tally.score_step and columns.threshold is not None:
+        tally = tallies.tally(attribute, fields | {"decision"})
+        tally = replace(tally, fields={**tally.fields, "score": _on_their_side(tally, columns.threshold)})
+    names = [tallies.vocabulary.names(columns, part) for part in groups.parts]
+    keys = (tuple(group_key(names[at][code]) for at, code in enumerate(each)) for each in groups.codes.tolist())
+    return Sample(tally, tuple(keys))
+
+
+def _on_their_side(tally: Tally, threshold: float) -> Floats:
+    """Rounding to the grid carried some scores over the threshold, and their decisions say which."""
+    near = np.abs(tally.score - threshold) <= tally.score_step / 2
+    crossed = near & ((tally.score >= threshold) != tally.decision)
+    return np.where(crossed, np.where(tally.decision, threshold, np.nextafter(threshold, -np.inf)), tally.score)

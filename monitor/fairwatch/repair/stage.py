@@ -1,0 +1,161 @@
+"""Shadow mode: fits each repair on a window's earlier rows, checks it on the later ones, and saves the plan."""
+
+import logging
+from datetime import timedelta
+from pathlib import Path
+
+from fairwatch.config.repairs import ShadowRepair
+from fairwatch.config.schedule import Window
+from fairwatch.evaluate.tallies import Tallies
+from fairwatch.host.guard import PluginError
+from fairwatch.host.options import under
+from fairwatch.plugin import InputError
+from fairwatch.repair.fitting import Fitter
+from fairwatch.repair.samples import Sample
+from fairwatch.repair.section import Outcome, public_figures, to_json, to_samples
+from fairwatch.stages import Cycle, Section, Setup, Stage, View
+
+log = logging.getLogger(__name__)
+
+_MICROSECONDS = 1_000_000
+_RANDOM_SPLIT = "Too many rows have one time to tell earlier from later, so the checked rows were chosen at random."
+
+
+class RepairStage(Stage):
+    name = "repairs"
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._shadows = []
+        for position, settings in enumerate(setup.monitor.repairs):
+            with under("repairs", position):
+                self._shadows.append(_Shadow(settings, setup))
+
+    def run(self, cycle: Cycle) -> Section:
+        samples, data, errors = [], [], {}
+        for shadow in self._shadows:
+            outcome, settings = shadow.outcome(cycle), shadow.settings
+            labels = {"repair": settings.title, "attribute": shadow.attribute}
+            samples += to_samples(outcome, labels)
+            data.append({**labels, "method": settings.method, "window": shadow.window.name, **to_json(outcome)})
+            if outcome.error:
+                errors[settings.method] = outcome.error
+        return Section(samples, data, errors)
+
+
+class _Shadow:
+    def __init__(self, settings: ShadowRepair, setup: Setup) -> None:
+        self.settings, self._setup = settings, setup
+        self.attribute = settings.attribute or next(iter(setup.monitor.attributes))
+        if self.attribute not in setup.monitor.attributes:
+            with under("attribute"):
+                raise InputError(f"{self.attribute!r} is not one of {', '.join(setup.monitor.attributes)}")
+        self.window = self._window()
+        self._path = setup.base / settings.out if settings.out else setup.folder / "repairs" / f"{settings.title}.json"
+        self._fitter: Fitter | None = None
+        self._last: tuple[Outcome, View, bool] | None = None
+        try:
+            self._bound()
+        except PluginError:
+            log.debug("repair failed", exc_info=True)  # Its first cycle tries again, and reports it.
+
+    def _window(self) -> Window:
+        windows, wanted = self._setup.monitor.windows, self.settings.window
+        if wanted is None:
+            return max(windows, key=lambda window: window.length or timedelta.max)
+        for window in windows:
+            if window.length == wanted.length:
+                return window
+        with under("window"):
+            raise InputError(f"{wanted.name} is not one of the monitor's windows: {', '.join(w.name for w in windows)}")
+
+    def _bound(self) -> Fitter:
+        if self._fitter is None:
+            monitor, registry, method = self._setup.monitor, self._setup.registry, self.settings.method
+            if method in registry.failures and ("repair", method) not in registry.installed:
+                raise PluginError(method, f"did not load: {registry.failures[method]}")
+            self._fitter = Fitter(
+                registry.repair(method),
+                self.settings.options,
+                monitor,
+                self.attribute,
+                seed=self.settings.seed,
+                timeout=monitor.timeout.total_seconds(),
+            )
+        return self._fitter
+
+    def outcome(self, cycle: Cycle) -> Outcome:
+        view = next(view for view in cycle.views if view.window.name == self.window.name)
+        if self._last is None or self._is_due(cycle, view, *self._last):
+            now = cycle.now / _MICROSECONDS
+            try:
+                outcome = self._attempt(cycle, view)
+            except InputError as lack:
+                outcome = Outcome(now, reason=str(lack))
+            except PluginError as error:
+                log.debug("repair failed", exc_info=True)
+                outcome = Outcome(now, reason=str(error), error=str(error))
+            self._last = outcome, view, cycle.caught_up
+        return self._last[0]
+
+    def _is_due(self, cycle: Cycle, view: View, last: Outcome, seen: View, was_caught_up: bool) -> bool:
+        overdue = not 0 <= cycle.now / _MICROSECONDS - last.time < self.settings.every.total_seconds()
+        if overdue or last.error:
+            return overdue  # A plugin that hangs must not hold up every cycle.
+        if view.tallies is seen.tallies:
+            return False
+        # Figures from a backlog, or from a window that has since filled or emptied, would mislead for long.
+        rows, rows_then = view.evaluation.rows, seen.evaluation.rows
+        outdated = (cycle.caught_up and not was_caught_up) or not rows_then / 2 < rows < 2 * rows_then
+        return outdated or last.figures is None
+
+    def _attempt(self, cycle: Cycle, view: View) -> Outcome:
+        fitter, min_rows = self._bound(), self._setup.monitor.min_rows
+        if view.evaluation.no_data:
+            raise InputError(view.evaluation.no_data)
+        too_few = InputError(
+            f"too few rows so far: two groups of {self.attribute!r} each need {min_rows} to fit on and {min_rows} to "
+            "check on"
+        )
+        if (view.tallies.tally(self.attribute).sizes() >= 2 * min_rows).sum() < 2:
+            raise too_few
+        earlier, later, split = self._samples(fitter, cycle, view)
+        if any((part.tally.sizes() >= min_rows).sum() < 2 for part in (earlier, later)):
+            raise too_few
+        fitted = fitter.fit(earlier)
+        checked = fitter.check(fitted, later, beside=fitter.companions(self._setup.registry))
+        if not checked.enough:
+            raise too_few
+        notes = [_RANDOM_SPLIT] if split is None else []
+        error = None
+        try:
+            fitted.plan.save(self._path)
+        except InputError as failure:
+            error = str(failure)
+            notes.append(f"The plan was not saved: {error}.")
+        return Outcome(
+            cycle.now / _MICROSECONDS,
+            error=error,
+            figures=public_figures(fitted, checked, min_rows=min_rows, summary=fitter.plugin.summary, notes=notes),
+            checked_from=None if split is None else split / _MICROSECONDS,
+            plan=None if error else str(_shortened(self._path, self._setup.base)),
+        )
+
+    def _samples(self, fitter: Fitter, cycle: Cycle, view: View) -> tuple[Sample, Sample, int | None]:
+        """The rows to fit on and those to check on; and the time that parts them, if one does."""
+        start, end = (
+            None if t is None else round(t * _MICROSECONDS) for t in (view.evaluation.start, view.evaluation.end)
+        )
+        store, holdout = cycle.store, self.settings.holdout
+        split = store.time_quantile(start, end, 1 - holdout)
+        parts = [
+            Tallies(fitter.columns, store.vocabulary, store.period(*span)) for span in ((start, split), (split, end))
+        ]
+        earlier_rows = parts[0].cells(self.attribute).weight.sum()
+        if earlier_rows < view.evaluation.rows * (1 - holdout) / 2:
+            return *fitter.sample(view.tallies).split(holdout, self.settings.seed), None
+        return fitter.sample(parts[0]), fitter.sample(parts[1]), split
+
+
+def _shortened(path: Path, base: Path) -> Path:
+    return path.relative_to(base) if path.is_relative_to(base) else path

@@ -1,0 +1,67 @@
+"""A distribution in bounded space, with randomised ranks and quantiles."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairwatch.stats.intervals import Floats
+
+RANK_DECIMALS = 12
+_FLOAT32_ERROR = 2.0**-23
+
+
+def knots(values: Floats, cumulative: Floats, limit: int) -> tuple[Floats, Floats, Floats]:
+    """Keep at most `limit` + 1 of the rising `values`, each with the share below it and the share up to it.
+
+    All are kept where they fit. Otherwise they are the quantiles at steps of 1 / limit, so that less than 1 / limit of
+    the mass lies between two of them, and any larger tie is kept whole.
+    """
+    upto = np.round(cumulative, RANK_DECIMALS)
+    upto[-1] = 1.0
+    below = np.concatenate([[0.0], upto[:-1]])
+    if len(values) <= limit:
+        return values, below, upto
+    kept = np.unique(np.append(upto.searchsorted(np.arange(limit) / limit), len(values) - 1))
+    return values[kept], below[kept], upto[kept]
+
+
+def rounding_error(values: Floats) -> float:
+    """Half of the last decimal place, for values that were written with at most 9. Fewer than 3 count as 3."""
+    with np.errstate(over="ignore"):
+        return next((0.5 / 10**places for places in range(3, 10) if (values.round(places) == values).all()), 0.0)
+
+
+def _slopes(rise: Floats, run: Floats) -> Floats:
+    return np.divide(rise, run, out=np.zeros(len(run)), where=run > 0)
+
+
+class Ranks:
+    """The distribution that `knots` describes, with the mass between two knots spread evenly.
+
+    A value within `tolerance` of a knot, or within the error of a 32-bit float, is tied with it. A log rounds the
+    scores that serving code sees in full, and a tie that went unrecognised would not be broken at random.
+    """
+
+    def __init__(self, values: Floats, below: Floats, upto: Floats, tolerance: float = 0.0) -> None:
+        self.values, self.below, self.upto = values, below, upto
+        between, gaps = below[1:] - upto[:-1], np.diff(values)
+        reach = tolerance + _FLOAT32_ERROR * np.abs(values)
+        self._edges = values - np.minimum(reach, np.concatenate([[np.inf], gaps / 2]))
+        # Entry j of these is about the last knot whose edge a value reaches; entry 0 is for values under every knot.
+        self._reach = np.concatenate([[0.0], reach])
+        self._start = np.concatenate([values[:1], values])
+        self._rank = np.concatenate([[0.0], upto])
+        self._tie = np.concatenate([[0.0], upto - below])
+        self._density = np.concatenate([[0.0], _slopes(between, gaps), [0.0]])
+        self._spread = np.concatenate([[0.0], _slopes(gaps, between)])
+
+    def rank(self, x: Floats, draw: Floats) -> Floats:
+        """F(x−) + draw · (F(x) − F(x−)), which is uniform even where values are tied."""
+        j: NDArray[np.intp] = self._edges.searchsorted(x, "right")
+        past = x - self._start[j]
+        offset = np.where(past <= self._reach[j], self._tie[j] * (draw - 1), past * self._density[j])
+        return np.asarray(self._rank[j] + offset)
+
+    def quantile(self, u: Floats) -> Floats:
+        """The smallest value whose cumulative share reaches `u`."""
+        j = self.upto[:-1].searchsorted(u)
+        return np.asarray(self.values[j] - np.maximum(self.below[j] - u, 0) * self._spread[j])

@@ -1,0 +1,88 @@
+"""The map that takes one column of each group to the groups' barycenter, rank for rank."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from fairwatch.plugin import Options
+from fairwatch.stats.intervals import Floats
+from fairwatch.stats.repair_ranks import Ranks, knots, rounding_error
+from fairwatch.stats.transport import Distribution, barycenter
+
+# A knot takes at most 55 bytes, so this many stay under 1 MB.
+_KNOTS_IN_A_PLAN = 16_000
+_MOST_KNOTS = 2000
+_FEWEST_KNOTS = 50
+
+
+class Knots(Options):
+    """Rising values, each with the share of people below it and the share up to it."""
+
+    values: tuple[float, ...] = Field(min_length=1)
+    below: tuple[float, ...]
+    upto: tuple[float, ...]
+    tolerance: float = Field(default=0, ge=0)
+    """How near a new value must be to count as one of these."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not len(self.values) == len(self.below) == len(self.upto):
+            raise ValueError("its lists differ in length")
+        shares = np.concatenate([[0], np.column_stack([self.below, self.upto]).ravel(), [1]])
+        if (np.diff(self.values) < 0).any() or (np.diff(shares) < 0).any():
+            raise ValueError("its values or shares do not rise")
+        return self
+
+    @classmethod
+    def of(cls, values: Floats, below: Floats, upto: Floats, tolerance: float = 0) -> Self:
+        return cls(values=values.tolist(), below=below.tolist(), upto=upto.tolist(), tolerance=tolerance)
+
+    @cached_property
+    def ranks(self) -> Ranks:
+        return Ranks(np.array(self.values), np.array(self.below), np.array(self.upto), self.tolerance)
+
+    @property
+    def rank_error(self) -> float:
+        """The largest share of people between two knots."""
+        return float(np.max(self.ranks.below[1:] - self.ranks.upto[:-1], initial=0))
+
+
+class QuantileMap(Options):
+    groups: tuple[Knots, ...]
+    center: Knots
+    grid: float = Field(default=0, ge=0)
+    """The step that the fitted values were rounded to. The groups' knots then count steps."""
+
+    @classmethod
+    def fit(cls, groups: Sequence[Distribution], *, columns: int = 1, grid: float = 0) -> Self:
+        """`columns` says how many such maps share the plan."""
+        limit = min(max(_KNOTS_IN_A_PLAN // (columns * (len(groups) + 1)), _FEWEST_KNOTS), _MOST_KNOTS)
+        center = barycenter(groups)
+        values, below, upto = knots(center.values, center.levels, limit)
+        # Rounding error must not carry a score over a threshold, as it would by making 4.999… of 5 and 5.
+        corners = np.array([group.quantile((below + upto) / 2) for group in groups])
+        values = np.clip([float(f"{value:.14g}") for value in values], corners.min(axis=0), corners.max(axis=0))
+        counted = [Distribution.of(_steps(group.values, grid), group.weights) for group in groups] if grid else groups
+        kept = [knots(group.values, group.levels, limit) for group in counted]
+        tolerance = rounding_error(np.concatenate([each[0] for each in kept]))
+        return cls(
+            groups=tuple(Knots.of(*each, tolerance) for each in kept),
+            center=Knots.of(np.maximum.accumulate(values), below, upto),
+            grid=grid,
+        )
+
+    def move(self, group: int, values: Floats, draw: Floats) -> Floats:
+        return self.center.ranks.quantile(self.groups[group].ranks.rank(_steps(values, self.grid), draw))
+
+    @property
+    def rank_error(self) -> float:
+        """How far in rank a repaired value can be from the one that the whole sample would give."""
+        return max(group.rank_error for group in self.groups) + self.center.rank_error
+
+
+def _steps(values: Floats, grid: float) -> Floats:
+    """Rounds as a tally does, halves upward, so that a new value meets the knot that it would have been counted in."""
+    return np.floor(values * (round(1 / grid, 6) if grid < 1 else 1 / grid) + 0.5) if grid else values
