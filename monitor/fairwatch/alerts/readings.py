@@ -1,0 +1,88 @@
+"""The paging states of a limit that is not about two rates. It pages when a window's interval lies beyond it."""
+
+import numpy as np
+
+from fairwatch.alerts.measuring import Measurer
+from fairwatch.alerts.pacing import Paces
+from fairwatch.alerts.pages import Change, net_changes
+from fairwatch.alerts.past import News, Past
+from fairwatch.alerts.timing import BEGINNING, Terms, Times
+from fairwatch.evaluate.evaluator import BoundMetric
+from fairwatch.evaluate.results import verdict_of
+from fairwatch.plugin import Json, Reading
+
+
+class ReadingWatch:
+    """A group sees only the part of a window after the data that last changed its state, as a lane does."""
+
+    def __init__(self, metric: BoundMetric, attribute: str, terms: Terms, saved: Json = None) -> None:
+        self._metric, self._attribute, self._terms = metric, attribute, terms
+        saved = saved or {"paces": None, "newest": BEGINNING, "states": []}
+        self._paces = Paces(terms, saved["paces"])
+        self._newest: int = saved["newest"]
+        self.states: dict[str | None, Change] = {state[1]: Change(*state) for state, _ in saved["states"]}
+        self._edges: dict[str | None, int] = {state[1]: edge for state, edge in saved["states"]}
+
+    def to_json(self) -> Json:
+        states = [[list(state), self._edges[group]] for group, state in self.states.items()]
+        return {"paces": self._paces.to_json(), "newest": self._newest, "states": states}
+
+    def evidence(self) -> dict[str | None, float]:
+        return {}
+
+    def take(self, news: News, looks: Times, past: Past) -> list[Change]:
+        terms = self._terms
+        starts = np.unique(news.rows["time"] // terms.bucket) * terms.bucket
+        ends = np.maximum(np.concatenate([[BEGINNING], starts + terms.bucket]), self._newest)
+        changes = []
+        for index, length, pace in self._paces.due(looks, news.people_by(looks)):
+            now = int(looks[index])
+            level = float(terms.allowance(now - pace.last)) / len(terms.windows)
+            edge = min(now, int(ends[np.searchsorted(starts, now)]))
+            start = terms.start_of(length, now)
+            cuts = {group: time for group, time in self._cuts().items() if time > start}
+            sizes = []
+            for cut in sorted({start, *cuts.values()}):
+                span = Measurer(self._metric, self._attribute, past.tallies(cut, now), terms.repeats)
+                sizes.append(span.people)
+                for reading, firing in self._calls(span, level / span.comparisons, past, now):
+                    if cuts.get(reading.group, start) == cut:
+                        changes.append(Change(now, reading.group, firing, reading.reference, "window"))
+                        self.states[reading.group], self._edges[reading.group] = changes[-1], edge
+            pace.held = min(sizes)
+        self._newest = int(ends[-1])
+        return net_changes(changes)
+
+    def _cuts(self) -> dict[str | None, int]:
+        """A reference shares the edge of those who lost to it, since the two may change places."""
+        cuts = dict(self._edges)
+        for group, state in self.states.items():
+            if state.reference is not None:
+                cuts[state.reference] = max(cuts.get(state.reference, BEGINNING), self._edges[group])
+        return cuts
+
+    def _calls(self, span: Measurer, alpha: float, past: Past, now: int) -> list[tuple[Reading, bool]]:
+        """The readings that call for a change, and whether to firing."""
+        lost_to = {group: state.reference for group, state in self.states.items() if state.firing}
+        usual = span.readings(alpha)
+        calls = [
+            (reading, True)
+            for group, reading in usual.items()
+            # A distance is the same from either end, and a new reference must not page for it again.
+            if group not in lost_to and verdict_of(reading) == "breach" and not self._is_mirror(reading)
+        ]
+        for rival in dict.fromkeys(lost_to.values()):
+            gone = rival not in past.tallies(now - self._terms.absence, now).groups(self._attribute).names
+            same = any(reading.reference == rival for reading in usual.values())
+            readings = usual if same or (gone and rival not in span.sizes) else span.readings(alpha, rival)
+            calls += [
+                (reading, False)
+                for group, reading in readings.items()
+                if group in lost_to and lost_to[group] == rival and verdict_of(reading) == "pass"
+            ]
+        return calls
+
+    def _is_mirror(self, reading: Reading) -> bool:
+        """Whether the reference is paging against this group."""
+        state = self.states.get(reading.reference) if reading.reference else None
+        return state is not None and state.firing and state.reference == reading.group

@@ -1,0 +1,23 @@
+"""The benchmark's targets, on fewer runs."""
+
+import numpy as np
+import pytest
+from benchmarks.false_alarms import episodes, false_pages, rules, table
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rows", "hours"), [(20, 16), (2000, 1)])
+def test_false_pages_stay_within_the_budget_and_a_drop_pages_once_and_soon(rows, hours):
+    each, rng = list(rules().values()), np.random.default_rng(rows)
+    ours, *naive = false_pages(each, rng, rows, 0.8, 100)
+    assert ours <= 0.05
+    assert min(naive) > 0.8
+    assert false_pages(each[:1], rng, rows, 0.85, 50)[0] <= 0.01
+    found = episodes(each[:1], rng, rows, 40)
+    assert found.hours_to_page[0] <= hours
+    assert found.once[0] == 1
+
+
+def test_the_table_sets_the_naive_rules_beside_ours():
+    rules_listed = [line.split(" | ")[1] for line in list(table(runs=1, seed=0))[2:]]
+    assert rules_listed == 2 * ["fairwatch", "24 h estimate below 0.8", "24 h 95% interval below 0.8"]
