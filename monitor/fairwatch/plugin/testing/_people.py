@@ -65,7 +65,7 @@ def reweighted(people: People) -> People:
     """The same cells, with weights that tilt every field, and each group differently."""
     random = np.random.default_rng(1)
     tilt = 1 + 2 * (people.fields["score"] > 0.3 + 0.2 * people.group)
-    return replace(people, weight=random.integers(3, 12, len(people.weight)) * tilt * 1.0)
+    return replace(people, weight=(random.integers(3, 12, len(people.weight)) * tilt).astype(np.float64))
 
 
 def awkward(people: People) -> dict[str, People]:

@@ -129,7 +129,7 @@ def _values(readings: list[Reading]) -> list[float]:
 
 
 def _check_reading(reading: Reading, tally: Tally) -> None:
-    sizes = {None: tally.weight.sum(), **dict(zip(tally.groups, tally.sizes(), strict=True))}
+    sizes = dict(zip([None, *tally.groups], [tally.weight.sum(), *tally.sizes()], strict=True))
     require(reading.rows <= sizes[reading.group] * (1 + _ROUNDING), "a reading counts more rows than its group has")
     if reading.value is None:
         return

@@ -1,7 +1,7 @@
 """Tallies and contexts from plain lists, as the host would make them."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -54,7 +54,7 @@ def _array(name: Field, values: ArrayLike) -> NDArray[Any]:
     numbers = np.asarray(values, np.float64)
     if name in ("score", "decision") and not np.isfinite(numbers).all():
         raise ValueError(f"a tally has no missing {name}: the host sets such rows aside")
-    return cast(NDArray[Any], numbers.astype(_TYPES[name]))
+    return numbers.astype(_TYPES[name])
 
 
 def context_for(tally: Tally, *, reference: str | None = None, **model: Any) -> Context:
