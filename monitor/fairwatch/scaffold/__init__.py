@@ -1,0 +1,1 @@
+"""Drafts a configuration from a sample of a file, for `fairwatch init`."""
