@@ -48,7 +48,7 @@ class Outcome:
         named = valence(column.own_words)
         if set(keys) <= TRUE_KEYS | FALSE_KEYS:
             true, false = (tuple(key for key in keys if key in kind) for kind in (TRUE_KEYS, FALSE_KEYS))
-            return cls(column, true or ("1",), false or ("0",), named)
+            return cls(column, true or ("1",), false, named)
         signs = {key: valence(frozenset(re.findall(r"[>\w]+", key.replace("_", " ")))) for key in keys}
         for sign in (1, -1):
             if positive := tuple(key for key in keys if signs[key] == sign):
