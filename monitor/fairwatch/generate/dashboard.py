@@ -1,0 +1,264 @@
+"""The Grafana dashboard. It has panels only for what the configuration measures, and draws limits from their series.
+
+Group names come from the data, so they appear in legends and never in a query.
+"""
+
+import json
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+
+from fairwatch.evaluate.evaluator import BoundMetric
+from fairwatch.generate.panels import DATASOURCE, LOWER, UPPER, Query, State, laid_out, lines, table, tile, timeline
+from fairwatch.generate.promql import Scope
+from fairwatch.generate.watched import Watched, has_limit
+from fairwatch.plugin import Json
+
+_VERDICTS = (
+    State("pass", "green"),
+    State("undecided", "yellow"),
+    State("breach", "red"),
+    State("undefined", "purple"),
+    State("withheld", "blue"),
+)
+_MEANINGS = {
+    "breach": "whose whole 95% interval is beyond the limit",
+    "undecided": "whose interval holds the limit",
+    "pass": "whose whole 95% interval is within the limit",
+    "undefined": "that cannot be computed",
+    "withheld": "that rest on a group under `min_rows`",
+}
+_TITLES = {
+    "wasserstein": "Wasserstein distance W_p",
+    "tpr_gap": "True-positive-rate gap",
+    "fpr_gap": "False-positive-rate gap",
+}
+
+
+def dashboard_file(watched: Sequence[Watched], *, match: Mapping[str, str]) -> str:
+    board, title = _Board(watched, Scope(match)), " ".join(["fairwatch", *match.values()])
+    document = {
+        "uid": f"fairwatch-{zlib.crc32(title.encode()):08x}" if match else "fairwatch",
+        "title": title,
+        "description": "Written by `fairwatch dashboard`. To change it, change the configuration and run that again.",
+        "tags": ["fairwatch"],
+        "schemaVersion": 39,
+        "graphTooltip": 1,
+        "refresh": "1m",
+        "time": {"from": "now-24h", "to": "now"},
+        "templating": {"list": board.variables()},
+        "panels": laid_out(board.sections()),
+    }
+    return json.dumps(document, indent=2) + "\n"
+
+
+def _title(metric: str) -> str:
+    return _TITLES.get(metric, metric.replace("_", " ").capitalize())
+
+
+def _named(expression: str) -> str:
+    """A reading about a whole attribute has no group, and Grafana would show its query for a name."""
+    return f'label_replace({expression}, "group", "all groups", "group", "")'
+
+
+class _Board:
+    """Every query aggregates, so that a line runs on when the daemon's pod or address changes."""
+
+    def __init__(self, watched: Sequence[Watched], daemon: Scope) -> None:
+        self._watched, self._daemon = watched, daemon
+        self._monitor = daemon.where(monitor="$monitor")
+        self._attribute = self._monitor.where(attribute="$attribute")
+        self._view = self._attribute.where(window="$window")
+        self._bound = [metric for one in watched for metric in one.metrics]
+
+    def variables(self) -> list[Json]:
+        first = self._watched[0]
+
+        def choice(label: str, selector: str, default: str) -> Json:
+            return {
+                "type": "query",
+                "name": label,
+                "label": label.capitalize(),
+                "datasource": DATASOURCE,
+                "query": f"label_values({selector}, {label})",
+                "refresh": 2,
+                "sort": 1,
+                "current": {"text": default, "value": default},
+            }
+
+        return [
+            {"type": "datasource", "name": "datasource", "label": "Data source", "query": "prometheus"},
+            choice("monitor", self._daemon("cycles_total"), first.name),
+            choice("window", self._monitor("window_rows"), first.monitor.windows[0].name),
+            choice("attribute", self._monitor("unknown_rows"), next(iter(first.monitor.attributes))),
+        ]
+
+    def sections(self) -> Iterator[tuple[str, Sequence[Json]]]:
+        metrics = {metric.name: metric for metric in self._bound}
+        limited = {metric.name: metric for metric in self._bound if has_limit(metric)}
+        if limited:
+            yield "Verdicts", list(self._verdicts())
+        for metric in limited.values():
+            yield _title(metric.name), list(self._against_limit(metric))
+        if limited:
+            yield "Evidence", list(self._evidence())
+        others = [metric for name, metric in metrics.items() if name not in limited]
+        yield "Prices of fairness", [self._by_group(one) for one in others if one.name.startswith("price_of_")]
+        yield (
+            "Readings without a limit",
+            [self._by_group(one) for one in others if not one.name.startswith("price_of_")],
+        )
+        yield "Repairs, tried in shadow", list(self._repairs())
+        yield "Data health", list(self._health())
+
+    def _verdicts(self) -> Iterator[Json]:
+        yield tile(
+            "Pages firing",
+            "For this monitor, over all attributes.",
+            f"sum(max by (metric, attribute, group) ({self._monitor('alert_firing')}))",
+            colour="red",
+        )
+        everything = self._view("verdict")
+        colours = dict(_VERDICTS)
+        for verdict, meaning in _MEANINGS.items():
+            yield tile(
+                verdict.capitalize(),
+                f"Readings in this window and attribute {meaning}.",
+                f"count(max by (metric, group, subject) ({self._view('verdict', verdict=verdict)}))"
+                f" or 0 * count({everything})",
+                colour=colours[verdict],
+            )
+        codes = " or ".join(
+            f"{code} * {self._view('verdict', verdict=state.text)}" for code, state in enumerate(_VERDICTS)
+        )
+        yield timeline(
+            "Verdicts over time",
+            "A gap is a time when nothing was reported.",
+            Query(_named(f"max by (metric, group, subject) ({codes})"), "{{metric}}: {{group}} {{subject}}"),
+            _VERDICTS,
+        )
+
+    def _by_group(self, metric: BoundMetric, limit: Query | None = None) -> Json:
+        values = Query(_named(f"max by (group, subject) ({self._view(metric.name)})"), "{{group}} {{subject}}")
+        return lines(_title(metric.name), f"{metric.summary}.", values, limit=limit)
+
+    def _against_limit(self, metric: BoundMetric) -> Iterator[Json]:
+        ends = " or ".join(
+            f'label_replace(max({self._attribute(f"limit_{end}", metric=metric.name)}), "end", "{end}", "", "")'
+            for end in ("min", "max")
+        )
+        limit = Query(ends, "limit Δ0" if metric.name == "wasserstein" else "limit ({{end}})")
+        value, lower, upper = (
+            f"max by (group) ({self._view(metric.name + suffix, subject='')})" for suffix in ("", "_lower", "_upper")
+        )
+        # A ratio's least value is positive, and 0.8 is as far from parity as 1.25.
+        is_ratio = any(applies.limit and (applies.limit.min or 0) > 0 for applies in metric.attributes.values())
+        furthest = f"and on (group) topk(1, abs({f'ln({value})' if is_ratio else value}))"
+        yield lines(
+            "The group furthest from parity, with its band",
+            "The band is the 95% interval. The verdict is `pass` or `breach` only while it is clear of the limit.",
+            Query(_named(f"{value} {furthest}"), "{{group}}"),
+            Query(f"max({lower} {furthest})", LOWER),
+            Query(f"max({upper} {furthest})", UPPER),
+            limit=limit,
+        )
+        yield self._by_group(metric, limit)
+        yield table(
+            "Now",
+            "Undefined and withheld readings are under Verdicts.",
+            *map(Query, map(_named, (value, lower, upper)), ("estimate", LOWER, UPPER)),
+        )
+
+    def _evidence(self) -> Iterator[Json]:
+        def of_each_limit(series: str) -> Query:
+            return Query(_named(f"max by (metric, group) ({self._attribute(series)})"), "{{metric}}: {{group}}")
+
+        if any(applies.claims for metric in self._bound for applies in metric.attributes.values()):
+            yield lines(
+                "Evidence gathered",
+                "How near the sequential detector is to firing a page or, while one fires, to clearing it. "
+                "The scale is logarithmic, and 30% to 60% is usual near a limit.",
+                of_each_limit("alert_evidence_ratio"),
+                unit="percentunit",
+                between=(0, 1),
+            )
+        states = (State("quiet", "text"), State("firing", "red"))
+        yield timeline("Pages", "Quiet is not a pass: see Verdicts.", of_each_limit("alert_firing"), states)
+        if any(one.monitor.alerts.baseline for one in self._watched):
+            states = (State("steady", "text"), State("drifted", "orange"))
+            yield timeline("Drift", "Against the baseline period.", of_each_limit("alert_drifted"), states)
+
+    def _repairs(self) -> Iterator[Json]:
+        monitors = [one.monitor for one in self._watched if one.monitor.repairs]
+        if not monitors:
+            return
+        # A repair has its own attribute and window, so the variables for those do not apply.
+        of = self._monitor
+        classifiers = [monitor for monitor in monitors if monitor.task == "classification" and monitor.has_decisions]
+        figures = {
+            "disparate_impact": classifiers,
+            "equalized_odds_gap": [monitor for monitor in classifiers if monitor.label],
+            "wasserstein": [monitor for monitor in monitors if monitor.score],
+            "accuracy": [monitor for monitor in classifiers if monitor.label],
+            "mean_squared_error": [monitor for monitor in monitors if monitor.task == "regression" and monitor.label],
+        }
+        for figure in (figure for figure, giving in figures.items() if giving):
+            yield lines(
+                f"{_title(figure)}, before and after",
+                "On later rows than the repair was fitted on.",
+                Query(
+                    f"max by (repair, attribute, phase) ({of(f'repair_{figure}')})",
+                    "{{repair}} for {{attribute}}: {{phase}}",
+                ),
+            )
+        yield lines(
+            "Whose outcome changes",
+            "The share of each group that a repair would move.",
+            Query(
+                f"max by (repair, group, direction) ({of('repair_changed_ratio')})",
+                "{{repair}}: {{group}} {{direction}}",
+            ),
+            unit="percentunit",
+        )
+
+    def _health(self) -> Iterator[Json]:
+        of, view = self._monitor, self._view
+        for title, description, series in (
+            ("Last cycle", "Time since the last successful cycle.", "last_success_timestamp_seconds"),
+            ("Newest row", "The age of the newest prediction.", "newest_row_timestamp_seconds"),
+        ):
+            yield tile(title, description, f"time() - max({of(series)} > 0)", unit="s")
+        for title, series in (("Sources failing", "source_up"), ("Plugins failing", "plugin_up")):
+            yield tile(title, "The status page gives the errors.", f"sum(1 - {of(series)})", colour="red")
+        yield tile("Series dropped", "Over `max_series`.", f"max({of('series_dropped')})", colour="red")
+        yield lines(
+            "Rows in each group",
+            "Rows whose group is unknown are in no comparison.",
+            Query(f"max by (group) ({view('group_rows')})", "{{group}}"),
+            Query(f"max({view('unknown_rows')})", "(unknown)"),
+            unit="short",
+        )
+        read, aside = (f"rate({of(f'rows_{what}_total')}[$__rate_interval])" for what in ("read", "set_aside"))
+        yield lines(
+            "Rows read and set aside",
+            "A row that cannot be used is set aside, and counted by its reason.",
+            Query(f"sum by (feed) ({read})", "{{feed}} read"),
+            Query(
+                f"sum by (feed, reason) ({aside}) or on (feed) 0 * sum by (feed) ({read})",
+                "{{feed}} set aside {{reason}}",
+            ),
+            unit="rowsps",
+        )
+        if any(one.monitor.label for one in self._watched):
+            yield lines(
+                "Label coverage",
+                "The share of each group's rows that have a label. Uneven coverage biases every gap.",
+                Query(f"max by (group) ({view('label_coverage_ratio')})", "{{group}}"),
+                unit="percentunit",
+                between=(0, 1),
+            )
+        yield lines(
+            "Cycle time",
+            "A cycle that outlasts `every` makes the next one skip.",
+            Query(f"max({of('cycle_duration_seconds')})", "cycle"),
+            unit="s",
+        )
