@@ -1,0 +1,1 @@
+../../../fairwatch.yaml
