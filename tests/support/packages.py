@@ -1,5 +1,8 @@
 """Plugin packages that are laid out as pip would install them."""
 
+import os
+import subprocess
+import sys
 from textwrap import dedent
 
 _PREAMBLE = "import sys, time\nfrom fairwatch.plugin import *\n"
@@ -30,3 +33,11 @@ def install(site, package, **modules):
     (metadata / "entry_points.txt").write_text(f"[fairwatch]\n{points}")
     for name, code in modules.items():
         (site / f"{package}_{name}.py").write_text(_PREAMBLE + dedent(code))
+
+
+def python_with(site, *arguments):
+    """What Python prints with the packages in `site` installed. It must succeed."""
+    environment = {**os.environ, "PYTHONPATH": str(site)}
+    done = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
