@@ -40,11 +40,13 @@ class Section:
 
 
 class View(NamedTuple):
-    """One window. A window whose rows have not changed keeps the very same `tallies`."""
+    """One window. Its tallies read from the store, so they serve only during the cycle."""
 
     window: Window
     tallies: Tallies
     evaluation: Evaluation
+    changed: bool = True
+    """False where it holds the same rows as in the last cycle."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -81,6 +81,8 @@ class ScoreColumn(Column):
 
 class OutcomeColumn(Column):
     positive: Annotated[OneOrMore[Text], Field(min_length=1)] | None = None
+    unknown: OneOrMore[Text] = ()
+    """Values that stand for no outcome, besides the usual spellings of an empty cell."""
 
 
 class SourceSettings(Options):

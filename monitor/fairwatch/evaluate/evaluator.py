@@ -13,9 +13,9 @@ from fairwatch.evaluate.tallies import Tallies
 from fairwatch.groups import UNKNOWN
 from fairwatch.host.guard import Guard, PluginError
 from fairwatch.host.options import under, validated
-from fairwatch.host.readings import checked_readings
+from fairwatch.host.readings import checked_claims, checked_limit, checked_readings
 from fairwatch.host.registry import Registry
-from fairwatch.plugin import Context, Field, InputError, Limit, Metric, NotApplicable, Options, RateClaim, Reading
+from fairwatch.plugin import Context, Field, InputError, Json, Limit, Metric, NotApplicable, Options, RateClaim, Reading
 
 log = logging.getLogger(__name__)
 
@@ -74,13 +74,21 @@ class BoundMetric:
 
 
 class Evaluator:
-    def __init__(self, columns: Columns, registry: Registry, timeout: float) -> None:
-        """Bind the listed metrics, or else all that the columns allow. Raises InputError for a mistake in the list."""
+    def __init__(
+        self, columns: Columns, registry: Registry, timeout: float, options: Mapping[str, Json] | None = None
+    ) -> None:
+        """Bind the listed metrics, or else all that the columns allow, and besides those that `options` are for.
+
+        Raises InputError for a mistake in the list or the options.
+        """
         self.columns = columns
         self.metrics: list[BoundMetric] = []
         self.broken: dict[str, str] = {}
         """Metrics that failed before they could measure anything."""
-        listed = columns.metrics or {plugin.name: {} for plugin in registry.metrics if plugin.by_default}
+        asked = {**(columns.metrics or {}), **(options or {})}
+        self._asked_for = {name.lower(): values for name, values in asked.items()}
+        defaults = {} if columns.metrics else {plugin.name: None for plugin in registry.metrics if plugin.by_default}
+        listed = {**defaults, **self._asked_for}
         for name in sorted(listed, key=lambda name: ((*_LEADING_METRICS, name).index(name), name)):
             try:
                 with under("metrics", name):
@@ -88,7 +96,7 @@ class Evaluator:
             except PluginError as error:
                 self.broken[name] = str(error)
             except InputError as error:
-                if columns.metrics:
+                if name in self._asked_for:
                     raise
                 self.broken[name] = str(error)
 
@@ -100,7 +108,7 @@ class Evaluator:
         bound, lacking = guard.call(partial(self._instantiate, plugin, options, guard))
         if bound.attributes:
             self.metrics.append(bound)
-        elif self.columns.metrics:
+        elif name in self._asked_for:
             raise InputError(f"it needs {lacking}")
 
     def _instantiate(self, plugin: type[Metric], options: Options, guard: Guard) -> tuple[BoundMetric, str]:
@@ -112,9 +120,8 @@ class Evaluator:
             except NotApplicable as error:
                 lacking = str(error)
             else:
-                limit, claims = metric.limit(named_reference=named), tuple(metric.claims(named_reference=named))
-                if not isinstance(limit, Limit | None) or not all(isinstance(claim, RateClaim) for claim in claims):
-                    raise TypeError("limit() gives a Limit or None, and claims() gives RateClaims")
+                limit = checked_limit(metric.limit(named_reference=named))
+                claims = checked_claims(metric.claims(named_reference=named))
                 attributes[attribute] = Applies(needs, limit, claims)
         return BoundMetric(plugin.name, plugin.summary, metric, attributes, guard), lacking
 

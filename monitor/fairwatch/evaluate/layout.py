@@ -85,6 +85,16 @@ class Layout:
             for name in names
         )
 
+    def narrow_requests(self) -> list[tuple[str, ...]]:
+        """Sets of columns that between them serve every tally that is not wide, each small enough to keep whole."""
+        outcomes = [
+            name for name in ("decision", "label", "labelled") if name in self.names and not self.is_wide([name])
+        ]
+        extras = [["score"], self.names_of("stratum"), ["counterfactual"], ["rank"]]
+        present = [extra for extra in extras if extra and set(extra) <= set(self.names)] or [[]]
+        groups = [list(map(group_column, parts)) for parts in self.columns.attributes.values()]
+        return [(*parts, *outcomes, *extra) for parts in groups for extra in present]
+
     def stored_for(self, names: Iterable[str]) -> list[str]:
         """The columns of records that these columns of cells are made from."""
         needed: list[str] = []

@@ -1,0 +1,91 @@
+"""`fairwatch check`."""
+
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import click
+import numpy as np
+
+from fairwatch.config.loader import load_config
+from fairwatch.daemon.fleet import host_for, make_runner
+from fairwatch.daemon.http import tls_adapter
+from fairwatch.daemon.intake import Intake
+from fairwatch.daemon.runner import Runner, clock
+from fairwatch.evaluate.layout import group_column
+from fairwatch.evaluate.results import rfc3339
+from fairwatch.evaluate.vocabulary import list_values
+from fairwatch.export.documents import favourable_outcome
+from fairwatch.export.table import printable
+from fairwatch.groups import group_key
+from fairwatch.host.guard import PluginError
+from fairwatch.host.registry import Registry
+from fairwatch.ingest.recorder import Recorded
+from fairwatch.plugin import InputError
+from fairwatch.store.state import MARKER, read_salt
+
+
+@click.command("check")
+@click.argument("config", type=click.Path(path_type=Path))
+def command(config: Path) -> None:
+    """Load the configuration, and try the first rows of each source. Nothing is stored."""
+    loaded = load_config(config)
+    host = host_for(loaded, Registry.discover(), None)
+    tls_adapter(loaded)
+    if (loaded.state_folder / MARKER).exists():
+        read_salt(loaded.state_folder)
+    problems = []
+    with ExitStack() as stack:
+        indices = range(len(loaded.config.monitors))
+        for runner in [stack.enter_context(closing(make_runner(loaded, index, host))) for index in indices]:
+            name = runner.monitor.name
+            click.echo(f"{name}: {', '.join(metric.name for metric in runner.evaluator.metrics)}")
+            if favourable := favourable_outcome(runner.monitor):
+                click.echo(printable(f"  the favourable outcome: {favourable}"))
+            for message in runner.evaluator.broken.values():
+                click.echo(printable(f"  warning: {message}"))
+            for feed, intake in runner.intakes.items():
+                try:
+                    lines = _try(runner, intake)
+                except (InputError, PluginError) as error:
+                    lines = [f"{feed}: failed"]
+                    problems.append(f"{name}, {feed}: {error}")
+                for line in lines:
+                    click.echo(printable(loaded.secrets.scrub(f"  {line}")))
+    for problem in host.registry.failures.values():
+        click.echo(f"Warning: {problem}", err=True)
+    if problems:
+        raise InputError(loaded.secrets.scrub("\n".join(problems)))
+    click.echo(f"{config} is good")
+
+
+def _try(runner: Runner, intake: Intake) -> list[str]:
+    title = f"{intake.feed} from {intake.source.name}"
+    with closing(intake.source.batches({})) as batches:
+        batch = next((batch for batch in batches if batch.rows.num_rows or batch.set_aside), None)
+    if batch is None:
+        return [f"{title}: no rows yet"]
+    recorded = intake.recorder.record(batch)
+    lines = [f"{title}: {int(recorded.kept.sum()):,} usable rows in the first batch"]
+    reasons = [f"{entry.count:,} set aside as {entry.reason} (see {entry.where})" for entry in recorded.set_aside]
+    if not recorded.kept.any():
+        raise InputError(f"no row is usable: {'; '.join(reasons)}")
+    return lines + [f"warning: {warning}" for warning in (*reasons, *_doubts(runner, intake, recorded))]
+
+
+def _doubts(runner: Runner, intake: Intake, recorded: Recorded) -> list[str]:
+    """What would leave readings undefined, unless later rows differ from these."""
+    monitor, vocabulary = runner.monitor, intake.recorder.vocabulary
+    doubts = list(vocabulary.unmatched_positives(monitor).values())
+    for name, settings in monitor.protected.items():
+        if group_column(name) in recorded.records:
+            groups = vocabulary.names(monitor, group_column(name))
+            if len(groups) < 2:
+                doubts.append(f"{name!r} has fewer than two groups; groups seen: {list_values(groups)}")
+            elif settings.reference and group_key(settings.reference) not in map(group_key, groups):
+                doubts.append(
+                    f"the reference {settings.reference!r} matches no row; groups seen: {list_values(groups)}"
+                )
+    lengths = [window.length.total_seconds() if window.length else np.inf for window in monitor.windows]
+    if intake.feed == "predictions" and (newest := recorded.records["time"].max() / 1e6) < clock() / 1e6 - max(lengths):
+        doubts.append(f"these rows end at {rfc3339(newest)}, before every window; the window `all` would hold them")
+    return doubts

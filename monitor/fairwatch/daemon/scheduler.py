@@ -1,0 +1,82 @@
+"""Runs each monitor on its own schedule. APScheduler keeps the time; this is the only module that runs its jobs."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from fairwatch.config.triggers import trigger_for
+from fairwatch.daemon.runner import Runner
+
+READ_SECONDS = 30
+"""How long a cycle reads from one source before it gives readings and starts again."""
+
+# Far more than the cores, because a monitor whose source hangs holds one until its timeout.
+_WORKERS = 32
+_WATCHDOG_SLACK_SECONDS = 10
+
+
+class Scheduler:
+    def __init__(self, after_cycle: Callable[[Runner], object]) -> None:
+        self._after_cycle = after_cycle
+        self._jobs: dict[Runner, Any] = {}
+        self._started: dict[Runner, float] = {}
+        self._busy: set[Runner] = set()
+        self._lock = threading.Lock()
+        logging.getLogger("apscheduler").setLevel(logging.ERROR)
+        self._scheduler = BackgroundScheduler(
+            timezone=UTC,
+            executors={"default": ThreadPoolExecutor(1), "cycles": ThreadPoolExecutor(_WORKERS)},
+            job_defaults={"misfire_grace_time": None, "coalesce": True},
+        )
+        self._scheduler.start()
+
+    def follow(self, runners: Mapping[str, Runner]) -> None:
+        """New runners run at once, and after that at offsets that spread them over their interval."""
+        for runner in self._jobs.keys() - runners.values():
+            self._jobs.pop(runner).remove()
+            self._started.pop(runner, None)
+        fresh = [runner for runner in runners.values() if runner not in self._jobs]
+        for at, runner in enumerate(fresh):
+            second_run = datetime.now(UTC) + timedelta(seconds=runner.interval * (1 - at / len(fresh) / 1.25))
+            self._jobs[runner] = self._scheduler.add_job(
+                self._due, trigger_for(runner.monitor.every, second_run), [runner]
+            )
+            self._start(runner)
+
+    def tick(self) -> None:
+        """Start what the schedule would not: retries, backlogs, and runs that a wall clock set back has stalled."""
+        now = time.monotonic()
+        for runner in list(self._jobs):
+            overdue = self._started.get(runner, now) + 2 * runner.interval + _WATCHDOG_SLACK_SECONDS < now
+            if (runner.retry_at is not None and runner.retry_at <= now) or (overdue and runner.monitor.every.interval):
+                self._start(runner)
+
+    def _due(self, runner: Runner) -> None:
+        if not self._start(runner):
+            runner.skipped_cycles += 1
+
+    def _start(self, runner: Runner) -> bool:
+        with self._lock:
+            if runner in self._busy:
+                return False
+            self._busy.add(runner)
+        self._started[runner] = time.monotonic()
+        self._scheduler.add_job(self._cycle, args=[runner], executor="cycles")
+        return True
+
+    def _cycle(self, runner: Runner) -> None:
+        try:
+            runner.cycle(read_for=READ_SECONDS)
+            self._after_cycle(runner)
+        finally:
+            self._busy.discard(runner)
+
+    def close(self) -> None:
+        self._scheduler.pause()
+        self._scheduler.shutdown(wait=False)

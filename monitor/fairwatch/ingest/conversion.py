@@ -1,0 +1,149 @@
+"""Converts the columns of one batch, and judges whether a column has a few bad cells or is the wrong column."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fairwatch.config.columns import OutcomeColumn, Protected, TimeColumn
+from fairwatch.evaluate.vocabulary import ColumnNotes, Vocabulary, list_values
+from fairwatch.groups import UNKNOWN, group_key, spelling, unknown_keys
+from fairwatch.ingest.coding import UNREADABLE, Distinct, code_names, code_outcomes, unreadable_outcomes
+from fairwatch.ingest.numbers import read_numbers
+from fairwatch.ingest.times import read_times
+from fairwatch.plugin import Batch, InputError, SetAside
+
+_RECENT_ROWS = 1000
+_FEW_ROWS = 5
+_TOLERATED_OUTCOMES = 0.05
+_PROBABILITY_SLACK = 0.02
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+
+class Conversion:
+    """`strict` is for complete files, where an outcome that cannot be read is an error at once."""
+
+    def __init__(self, batch: Batch, table: pa.Table, vocabulary: Vocabulary, *, strict: bool) -> None:
+        self.batch = batch
+        self.table = table
+        self.vocabulary = vocabulary.copy()
+        self.kept = np.ones(table.num_rows, np.bool_)
+        self.set_aside = list(batch.set_aside)
+        self._strict = strict
+
+    def count(self, reason: str, rows: Mask) -> None:
+        if rows.any() and (rows := rows & self.kept).any():
+            self.set_aside.append(SetAside(reason, self._where(rows), int(rows.sum())))
+
+    def drop(self, reason: str, rows: Mask) -> None:
+        self.count(reason, rows)
+        self.kept &= ~rows
+
+    def _where(self, rows: Mask) -> str:
+        first = int(rows.argmax())
+        return self.batch.locate(first) if self.batch.locate else f"row {first + 1} of a batch"
+
+    def _notes(self, role: str) -> ColumnNotes:
+        return self.vocabulary.notes.get(role, ColumnNotes())
+
+    def _note(self, role: str, readable: int, unreadable: int, *, recent: bool) -> ColumnNotes:
+        notes = self._notes(role)
+        fade = min(1, _RECENT_ROWS / max(notes.readable + notes.unreadable, 1)) if recent else 1
+        notes = replace(
+            notes, readable=notes.readable * fade + readable, unreadable=notes.unreadable * fade + unreadable
+        )
+        self.vocabulary.notes[role] = notes
+        return notes
+
+    def _refuse_if_mostly_bad(self, role: str, name: str, bad: Mask, good: int, expected: str) -> None:
+        notes = self._note(role, good, int(bad.sum()), recent=False)
+        if bad.any() and notes.unreadable > notes.readable and (self._strict or notes.unreadable > _FEW_ROWS):
+            examples = self.table[name].take(np.flatnonzero(bad)[:100]).to_pylist()
+            seen = list_values(list(dict.fromkeys(map(spelling, examples)))[:5])
+            raise InputError(f"the column {name!r} should hold {expected}; values seen: {seen} ({self._where(bad)})")
+
+    def numbers(self, role: str, name: str, expected: str = "numbers") -> tuple[Floats, Mask]:
+        """The values, NaN where there is none; and which cells could not be read."""
+        values, unreadable = read_numbers(self.table[name], name=name, decimal_comma=self.batch.decimal_comma)
+        self._refuse_if_mostly_bad(role, name, unreadable, len(values) - int(np.isnan(values).sum()), expected)
+        return values, unreadable
+
+    def finite(self, role: str, name: str) -> Floats:
+        values, _ = self.numbers(role, name)
+        values[np.isinf(values)] = np.nan
+        return values
+
+    def scores(self, name: str, limits: tuple[float, float] | None) -> Floats:
+        values, unreadable = self.numbers("score", name)
+        if not (finite := np.isfinite(values)).all():
+            self.drop("unreadable_score", unreadable)
+            self.drop("missing_score", np.isnan(values))
+            self.drop("infinite_score", np.isinf(values))
+        if limits:
+            outside = finite & ((values < limits[0]) | (values > limits[1]))
+            expected = f"scores within its `range`, {limits[0]:g} to {limits[1]:g}"
+            self._refuse_if_mostly_bad("range", name, outside, int(finite.sum() - outside.sum()), expected)
+            self.drop("score_out_of_range", outside)
+        return values
+
+    def ranks(self, name: str) -> Floats:
+        values, unreadable = self.numbers("rank", name)
+        self.drop("unreadable_rank", unreadable | np.isinf(values))
+        below = values < 1
+        notes = self._note("first_rank", len(values), int(below.sum()), recent=True)
+        if below.any() and (self._strict or notes.unreadable > _FEW_ROWS):
+            raise InputError(f"ranks start at 1, but the column {name!r} holds less ({self._where(below)})")
+        self.drop("unreadable_rank", below)
+        return values
+
+    def times(self, role: str, settings: TimeColumn) -> tuple[NDArray[np.int64], Mask]:
+        micros, valid, order = read_times(self.table[settings.column], settings, self._notes(role).date_order)
+        self.vocabulary.notes[role] = replace(self._notes(role), date_order=order)
+        expected = "times; if it does, give their `format`"
+        self._refuse_if_mostly_bad(role, settings.column, ~valid, int(valid.sum()), expected)
+        return micros, valid
+
+    def outcomes(self, role: str, settings: OutcomeColumn) -> NDArray[np.int8]:
+        """1, 0, or UNKNOWN.
+
+        Dropping every row of one spelling would leave a plausible and wrong rate, so only stray cells are set aside.
+        """
+        outcomes = code_outcomes(self.table[settings.column], settings, role)
+        notes = self._note(role, outcomes.readable, outcomes.unreadable, recent=True).having_seen(outcomes.seen)
+        self.vocabulary.notes[role] = replace(notes, positive_seen=notes.positive_seen or outcomes.any_positive)
+        if outcomes.unreadable:
+            tolerated = max(_FEW_ROWS, _TOLERATED_OUTCOMES * (notes.readable + notes.unreadable))
+            if self._strict or notes.unreadable > min(tolerated, notes.readable):
+                raise unreadable_outcomes(settings, role, outcomes.seen)
+            unreadable = outcomes.codes == UNREADABLE
+            (self.drop if role == "decision" else self.count)(f"unreadable_{role}", unreadable)
+            outcomes.codes[unreadable] = UNKNOWN
+        return outcomes.codes
+
+    def names(self, stored: str, name: str, unknown: frozenset[str], limit: int) -> NDArray[np.int16]:
+        named = code_names(self.table[name], name, self.vocabulary.spellings.get(stored, ()), unknown, limit)
+        self.vocabulary.spellings[stored] = named.names
+        return named.codes
+
+    def banded(self, stored: str, name: str, settings: Protected) -> Floats:
+        values, _ = self.numbers(stored, name, "numbers, since it has `bands`")
+        if settings.unknown:
+            distinct, unknown = Distinct.of(self.table[name], name), unknown_keys(settings.unknown)
+            values[np.array([group_key(text) in unknown for text in distinct.spellings()])[distinct.index]] = np.nan
+        return values
+
+    def probabilities(self, stored: str, columns: Mapping[str, str]) -> Floats:
+        """A column for each group, in the order of their names. What a row leaves short of 1 is of unknown group."""
+        names = [columns[group] for group in sorted(columns)]
+        shares = np.column_stack([self.numbers(f"{stored}:{name}", name)[0] for name in names])
+        total = np.nansum(shares, axis=1)
+        invalid = (shares < 0).any(axis=1) | ~(total <= 1 + _PROBABILITY_SLACK)
+        expected = f"probabilities that add up to at most 1 with {', '.join(map(repr, names[1:]))}"
+        self._refuse_if_mostly_bad(stored, names[0], invalid, int(((total > 0) & ~invalid).sum()), expected)
+        self.count("bad_probabilities", invalid)
+        shares[invalid] = np.nan
+        return np.asarray(shares / np.where(np.abs(total - 1) <= _PROBABILITY_SLACK, total, 1)[:, None])

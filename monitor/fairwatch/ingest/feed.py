@@ -1,0 +1,132 @@
+"""One source under guard: read ahead by one batch, checked, and made anew with back-off after a failure."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from wsgiref.types import WSGIApplication
+
+import pyarrow as pa
+
+from fairwatch.config.columns import SourceSettings
+from fairwatch.host.guard import Guard, PluginError
+from fairwatch.host.options import under, validated
+from fairwatch.host.registry import Registry
+from fairwatch.plugin import Batch, Cursor, InputError, Options, SetAside, Source, SourceContext
+
+# A database that hangs may come back, so a source gets more tries than a metric before its threads are given up on.
+_MOST_HUNG_THREADS = 8
+_REASON = re.compile(r"[a-z][a-z0-9_]{0,62}")
+_FIRST_RETRY_SECONDS = 5
+_LAST_RETRY_SECONDS = 300
+
+
+class GuardedSource:
+    """The constructor raises InputError for a mistake in the settings; a plugin's own failure comes with use."""
+
+    def __init__(self, settings: SourceSettings, registry: Registry, context: SourceContext, timeout: float) -> None:
+        self.name = settings.type.lower()
+        self.options: Options | None = None
+        self.replayable = True
+        self.identity: Any = None
+        self.endpoint: WSGIApplication | None = None
+        self._settings = settings
+        self._registry = registry
+        self._context = context
+        self._guard = Guard(self.name, timeout, max_hung=_MOST_HUNG_THREADS)
+        self._source: Source | None = None
+        try:
+            self.start()
+        except PluginError:
+            self.close()
+        except InputError:
+            self.close()
+            raise
+
+    def _call(self, function: Callable[[], Any]) -> Any:
+        return self._guard.result(self._guard.submit(function))
+
+    def start(self) -> Source:
+        if self._source is None:
+            if self.name in self._registry.failures and ("source", self.name) not in self._registry.installed:
+                raise PluginError(self.name, f"did not load: {self._registry.failures[self.name]}")
+            with under("type"):
+                plugin = self._registry.source(self.name)
+            self._source = self._call(partial(self._make, plugin))
+        return self._source
+
+    def _make(self, plugin: type[Source]) -> Source:
+        self.options = validated(plugin.options_type, self._settings.options)
+        source = plugin(self.options, self._context)
+        self.identity = [self.name, json.loads(json.dumps(source.identity()))]
+        self.replayable, self.endpoint = plugin.replayable, source.endpoint()
+        return source
+
+    def batches(self, cursor: Cursor) -> Generator[Batch, None, None]:
+        """The next batch is read while the caller works on this one."""
+        source = self.start()
+        reading: Iterator[object] = self._call(lambda: iter(source.read(cursor)))
+        ahead = self._guard.submit(partial(_next_batch, reading))
+        while batch := self._guard.result(ahead):
+            ahead = self._guard.submit(partial(_next_batch, reading))
+            try:
+                yield replace(batch, locate=batch.locate and partial(_located, batch.locate))
+            except GeneratorExit:
+                self._guard.submit(getattr(reading, "close", lambda: None))
+                raise
+
+    def committed(self, cursor: Cursor) -> None:
+        self._call(partial(self.start().committed, cursor))
+
+    def close(self) -> None:
+        """Does not wait: the source may be the one that hangs."""
+        source, self._source = self._source, None
+        self._guard.release(source.close if source else None)
+
+
+def _next_batch(reading: Iterator[object]) -> Batch | None:
+    for batch in reading:
+        if not isinstance(batch, Batch) or not isinstance(batch.rows, pa.Table | pa.RecordBatch):
+            raise TypeError("read() must yield Batch objects whose rows are an Arrow table")
+        if not isinstance(batch.cursor, Mapping) or not all(isinstance(key, str) for key in batch.cursor):
+            raise TypeError("a batch's cursor must map text to JSON")
+        for entry in batch.set_aside:
+            if not (isinstance(entry, SetAside) and _REASON.fullmatch(entry.reason) and entry.count >= 0):
+                raise TypeError("a batch's set_aside must be SetAside objects with a snake_case reason")
+        set_aside = [SetAside(entry.reason, str(entry.where)[:500], int(entry.count)) for entry in batch.set_aside]
+        # As it would be after a restart, and no longer the source's to change.
+        cursor = json.loads(json.dumps(dict(batch.cursor)))
+        return replace(batch, rows=pa.table(batch.rows), cursor=cursor, set_aside=set_aside)
+    return None
+
+
+def _located(locate: Callable[[int], str], row: int) -> str:
+    try:
+        return str(locate(row))[:500]
+    except Exception:  # Not knowing where a bad row is must not block the good ones.
+        return f"row {row + 1} of a batch"
+
+
+class BackOff:
+    """The wait doubles with each failure in a row, up to 16 of the monitor's intervals or five minutes."""
+
+    def __init__(self, interval: float) -> None:
+        self._first = min(interval / 2, _FIRST_RETRY_SECONDS)
+        self._last = min(16 * interval, _LAST_RETRY_SECONDS)
+        self._wait = 0.0
+        self.retry_at: float | None = None
+        """On the monotonic clock."""
+
+    @property
+    def waiting(self) -> bool:
+        return self.retry_at is not None and time.monotonic() < self.retry_at
+
+    def failed(self) -> None:
+        self._wait = min(max(2 * self._wait, self._first), self._last)
+        self.retry_at = time.monotonic() + self._wait
+
+    def succeeded(self) -> None:
+        self._wait, self.retry_at = 0.0, None

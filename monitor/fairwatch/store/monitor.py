@@ -1,0 +1,263 @@
+"""One monitor's stored rows. A batch, its cursor and its totals are committed together or not at all."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from typing import NamedTuple
+
+from fairwatch.config.monitor import Monitor
+from fairwatch.evaluate.cells import Cells, Period
+from fairwatch.evaluate.layout import Layout, group_column
+from fairwatch.evaluate.vocabulary import Vocabulary
+from fairwatch.ingest.recorder import Feed, Recorded
+from fairwatch.plugin import Batch, Cursor, Json
+from fairwatch.store.database import Arrays, length, take
+from fairwatch.store.forgotten import Forgotten
+from fairwatch.store.generations import SUPERSEDED_SECONDS, open_current, remove_superseded
+from fairwatch.store.ledger import FeedTotals, Ledger
+from fairwatch.store.meaning import Origin
+from fairwatch.store.periods import (
+    BEGINNING,
+    END,
+    MovingWindow,
+    StoredPeriod,
+    count_rows,
+    stored_names,
+    summed,
+    time_between,
+)
+from fairwatch.store.state import State
+from fairwatch.store.writer import Writer
+
+BACKFILL = "backfill"
+"""The cursor with which deleted predictions are read again."""
+
+_HOUR = 3_600_000_000
+
+
+class Arrivals(NamedTuple):
+    rows: Cells
+    labelled: Cells
+    mark: int
+
+
+class MonitorStore:
+    """For one thread at a time. Times are microseconds since 1970; a span holds its start and not its end."""
+
+    def __init__(self, state: State, monitor: Monitor, origins: Mapping[Feed, Origin]) -> None:
+        self.columns = monitor
+        self.layout = Layout(monitor)
+        self.database = open_current(state, monitor, origins)
+        self._folder = state.monitor_folder(monitor.name)
+        self._retention = None if monitor.keep_for is None else monitor.keep_for // timedelta(microseconds=1)
+        self._windows: dict[str, MovingWindow] = {}
+        try:
+            saved = self.database.notes("file")
+            self.ledger = Ledger.from_json(saved["ledger"])
+            self.vocabulary = Vocabulary.from_json(saved)
+            self._cursors = {kind: self.database.notes(kind) for kind in (*origins, BACKFILL)}
+            self._states = self.database.notes("stage")
+            self._forgotten = Forgotten(self._folder)
+            self._span = self._stored_span()
+            self._follow_retention(origins)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.database.close()
+
+    def cursor(self, kind: str) -> Cursor:
+        return dict(self._cursors[kind])
+
+    def commit(self, feed: Feed, batch: Batch, recorded: Recorded, vocabulary: Vocabulary, *, backfill: bool) -> None:
+        records = self._forgotten.without(recorded.records)
+        usable, horizon = length(records), self.ledger.deleted_before
+        if feed == "predictions" and usable and horizon is not None:
+            records = take(records, (records["time"] < horizon) == backfill)
+        writer, kind = Writer(self.database, self.layout, self.ledger.batch + 1), BACKFILL if backfill else feed
+        with self.database.transaction():
+            writer.add(feed, records)
+            before = self.ledger.totals(feed)
+            totals = FeedTotals(
+                before.read + batch.rows.num_rows + sum(entry.count for entry in batch.set_aside),
+                before.repeated + writer.repeated,
+                before.expired + usable - length(records),
+                before.set_aside.plus(recorded.set_aside, latest=True),
+            )
+            feeds = {**self.ledger.feeds, feed: before if backfill else totals}
+            ledger = replace(self.ledger, batch=self.ledger.batch + bool(writer.changes), feeds=feeds)
+            learnt = vocabulary.to_json()
+            if vocabulary.spellings == self.vocabulary.spellings:
+                del learnt["spellings"]
+            notes = {("file", key): value for key, value in {"ledger": ledger.to_json(), **learnt}.items()}
+            self.database.write_notes(notes | {(kind, key): value for key, value in batch.cursor.items()})
+        self.ledger, self.vocabulary = ledger, vocabulary
+        self._move_cursor(kind, batch.cursor)
+        for window in self._windows.values():
+            window.note(writer.changes)
+        for changed, _ in writer.changes:
+            first, last = int(changed["time"].min()), int(changed["time"].max())
+            self._span = (min(first, self._span[0]), max(last, self._span[1])) if self._span else (first, last)
+
+    def _move_cursor(self, kind: str, patch: Cursor) -> None:
+        self._cursors[kind].update(patch)
+        for key in [key for key, value in patch.items() if value is None]:
+            del self._cursors[kind][key]
+
+    def _save(self, ledger: Ledger, rewound: Sequence[str] = ()) -> None:
+        cleared = {(kind, key): None for kind in rewound for key in self._cursors[kind]}
+        self.database.write_notes({("file", "ledger"): ledger.to_json(), **cleared})
+        self.ledger = ledger
+        self._cursors |= {kind: {} for kind in rewound}
+
+    def state(self, key: str) -> Json:
+        """What a stage saved, or None."""
+        return self._states.get(key)
+
+    def save_state(self, key: str, value: Json) -> None:
+        with self.database.transaction():
+            self.database.write_notes({("stage", key): value})
+        self._states[key] = value
+
+    def span(self) -> tuple[int, int] | None:
+        """The times of the oldest and the newest row."""
+        return self._span
+
+    def newest_by(self, now: int) -> int | None:
+        """The time of the newest row, but for those dated in the future, which would hide that data has stopped."""
+        if self._span is None or self._span[1] <= now:
+            return self._span and self._span[1]
+        query = f"SELECT max({self.database.column('rows', 'time')}) FROM rows WHERE {self._between(None, now + 1)}"
+        newest: int | None = self.database.one(query)[0]
+        return newest
+
+    def _stored_span(self) -> tuple[int, int] | None:
+        time = self.database.column("rows", "time")
+        first, last = self.database.one(f"SELECT min({time}), max({time}) FROM rows")
+        return None if first is None else (first, last)
+
+    def _between(self, start: int | None, end: int | None) -> str:
+        return time_between(self.database, BEGINNING if start is None else start, END if end is None else end)
+
+    def _rows_where(self, where: str, *, exact: bool = False) -> StoredPeriod:
+        return StoredPeriod(self.database, self.layout, where, count_rows(self.database, where), exact=exact)
+
+    def period(self, start: int | None, end: int | None, *, exact: bool = False) -> Period:
+        """With `exact`, scores are never rounded and rows never sampled, whatever memory that takes."""
+        return self._rows_where(self._between(start, end), exact=exact)
+
+    def window(self, name: str) -> MovingWindow:
+        return self._windows.setdefault(name, MovingWindow(self.database, self.layout))
+
+    def time_quantile(self, start: int | None, end: int | None, share: float) -> int | None:
+        """A time that about this share of the span's rows come before."""
+        time, where = self.database.column("rows", "time"), self._between(start, end)
+        every = count_rows(self.database, where) // 1_000_000 + 1
+        query = f"SELECT quantile_disc({time}, {float(share)}) FROM rows WHERE {where} AND hash(rowid) % {every} = 0"
+        found: int | None = self.database.one(query)[0]
+        return found
+
+    def buckets(self, names: Sequence[str], bucket: int, start: int | None = None, end: int | None = None) -> Cells:
+        """Cells that also have a `time`, rounded down to a multiple of `bucket`."""
+        return self._buckets(names, bucket, self._between(start, end))
+
+    def _buckets(self, names: Sequence[str], bucket: int, where: str) -> Cells:
+        names = ["time", *(name for name in names if name != "time")]
+        step = self._rows_where(where).step if "score" in names else 0.0
+        pieces = (
+            self.layout.cells({**piece, "time": piece["time"] // bucket}, names).on_grid(step)
+            for piece in self.database.scan("rows", stored_names(self.layout, names), where)
+        )
+        cells = summed(pieces, names, self.layout)
+        return replace(cells, columns={**cells.columns, "time": cells["time"] * bucket})
+
+    def arrivals(self, names: Sequence[str], bucket: int, mark: int) -> Arrivals:
+        """The rows that came after `mark`, and those whose first label did. Pass the new mark next time.
+
+        A row whose groups are joined from elsewhere comes when they do.
+        """
+        joined = set(map(group_column, self.columns.joined_attributes)).intersection(names)
+        came = self.database.column("rows", "joined_batch" if joined else "batch")
+        rows = labelled = "false"
+        if mark < self.ledger.batch:
+            rows = f"{came} > {int(mark)}"
+            if self.columns.label:
+                label_came = self.database.column("rows", "label_batch")
+                labelled = f"{came} > 0 AND {label_came} > 0 AND ({rows} OR {label_came} > {int(mark)})"
+        return Arrivals(self._buckets(names, bucket, rows), self._buckets(names, bucket, labelled), self.ledger.batch)
+
+    def _follow_retention(self, origins: Mapping[Feed, Origin]) -> None:
+        """A retention that has grown wants back the rows that were deleted, where the source still has them."""
+        ledger = self.ledger
+        if ledger.retention is None or (self._retention is not None and self._retention <= ledger.retention):
+            return
+        if self.columns.time and origins["predictions"].replayable:
+            rewound = ["labels"] if "labels" in origins and origins["labels"].replayable else []
+            self._save(replace(ledger, retention=None, backfill=True), rewound)
+
+    def finish_backfill(self) -> None:
+        self._save(replace(self.ledger, backfill=False, deleted_before=None), [BACKFILL])
+
+    def apply_retention(self, now: int) -> None:
+        """Delete what is past retention, a little late so as to do it seldom; and in time, wipe it from the file."""
+        retention, ledger = self._retention, self.ledger
+        remove_superseded(self._folder, min(SUPERSEDED_SECONDS, (retention or END) / 1e6))
+        if retention is None or ledger.backfill:
+            return
+        cutoff = now - retention
+        overdue = cutoff - min(retention // 100, _HOUR)
+        stale = {"rows": self._span is not None and self._span[0] < overdue}
+        if "labels" in self.database.tables:
+            oldest = self.database.one(f"SELECT min({self.database.column('labels', 'time')}) FROM labels")[0]
+            stale["labels"] = oldest is not None and oldest < overdue
+        if any(stale.values()):
+            with self.database.transaction():
+                tables = [table for table in stale if stale[table]]
+                count = sum(
+                    self.database.delete(each, f"{self.database.column(each, 'time')} < {cutoff}") for each in tables
+                )
+                ledger = replace(
+                    ledger, unwiped_rows=ledger.unwiped_rows + count, unwiped_since=ledger.unwiped_since or now
+                )
+                if stale["rows"]:
+                    ledger = replace(
+                        ledger, deleted_before=max(cutoff, ledger.deleted_before or cutoff), retention=retention
+                    )
+                self._save(ledger)
+            self._span = self._stored_span()
+            for window in self._windows.values():
+                window.note_deleted_before(cutoff)
+        if ledger.unwiped_since is not None and (
+            now - ledger.unwiped_since >= min(retention // 2, 24 * _HOUR)
+            or 2 * ledger.unwiped_rows >= count_rows(self.database, "true")
+        ):
+            self._wipe()
+
+    def _wipe(self) -> None:
+        self.database.rewrite()
+        self._save(replace(self.ledger, unwiped_rows=0, unwiped_since=None))
+
+    def forget(self, key: str, hashes: Arrays) -> int | None:
+        """Delete all that is stored under these ids or persons, and refuse it from now on.
+
+        Returns how many records there were, or None where the monitor has no such key.
+        """
+        database, deleted = self.database, 0
+        tables = [table for table, columns in database.tables.items() if f"{key}_high" in columns]
+        if not tables:
+            return None
+        self._forgotten.add(hashes)
+        if key == "person" and self.columns.id:
+            self._forgotten.add(database.find("rows", key, hashes, ["id_high", "id_low"]))
+        with database.transaction():
+            for table in tables:
+                rows = database.find(table, key, hashes, ["row"])["row"]
+                database.delete_rows(table, rows)
+                deleted += len(rows)
+        self._span = self._stored_span()
+        for window in self._windows.values():
+            window.reset()
+        remove_superseded(self._folder, 0)
+        self._wipe()
+        return deleted
