@@ -95,7 +95,11 @@ groups:
       description: fairwatch is down, cannot be scraped, or no longer has this monitor. Pages that were firing are held.
       runbook_url: docs/runbook.md#fairwatchdown
   - alert: FairwatchCyclesStalled
-    expr: max by (monitor) (timestamp(fairwatch_last_success_timestamp_seconds{monitor="income"}) - fairwatch_last_success_timestamp_seconds{monitor="income"}) > 240
+    expr: |-
+      (
+        max by (monitor) (timestamp(fairwatch_last_success_timestamp_seconds{monitor="income"}) - fairwatch_last_success_timestamp_seconds{monitor="income"}) > 240
+      )
+      unless on (monitor) fairwatch_source_up{monitor="income"} == 0
     for: 5m
     labels:
       severity: warning
@@ -115,7 +119,7 @@ groups:
       description: The figures lack whatever has come since. The status page and the log give the error.
       runbook_url: docs/runbook.md#fairwatchsourcefailing
   - alert: FairwatchPluginFailing
-    expr: min by (monitor, plugin) (fairwatch_plugin_up{monitor="income"}) == 0
+    expr: min by (monitor, plugin) (fairwatch_plugin_up{monitor="income", plugin!="file"}) == 0
     for: 5m
     labels:
       severity: warning
@@ -137,8 +141,8 @@ groups:
   - alert: FairwatchDataStale
     expr: |-
       max by (monitor) (
-        fairwatch_last_success_timestamp_seconds{monitor="income"}
-        - fairwatch_newest_row_timestamp_seconds{monitor="income"}
+        fairwatch_source_last_success_timestamp_seconds{monitor="income", feed="predictions"}
+        - ignoring (feed) fairwatch_newest_row_timestamp_seconds{monitor="income"}
       ) > 108000
     for: 5m
     labels:
@@ -146,22 +150,24 @@ groups:
       category: blindness
     annotations:
       summary: '{{ $labels.monitor }}: no new predictions'
-      description: At the last cycle the newest prediction was {{ $value | humanizeDuration }} old.
+      description: At the last read the newest prediction was {{ $value | humanizeDuration }} old.
       runbook_url: docs/runbook.md#fairwatchdatastale
+  - record: feed:fairwatch_rows_read:sum
+    expr: sum by (monitor, feed) (max by (monitor, feed, reason) (fairwatch_rows_read_total{monitor="income"}))
   - record: feed:fairwatch_rows_read:increase
     expr: |-
-      sum by (monitor, feed) (
-        increase(fairwatch_rows_read_total{monitor="income"}[1d]) and fairwatch_rows_read_total{monitor="income"} offset 1d
-        or # A younger series counts in full.
-        fairwatch_rows_read_total{monitor="income"}
-      )
+      increase(feed:fairwatch_rows_read:sum{monitor="income"}[1d])
+      and last_over_time(feed:fairwatch_rows_read:sum{monitor="income"}[1d] offset 1d)
+      or # A younger series counts in full.
+      feed:fairwatch_rows_read:sum{monitor="income"}
+  - record: feed:fairwatch_rows_set_aside:sum
+    expr: sum by (monitor, feed) (max by (monitor, feed, reason) (fairwatch_rows_set_aside_total{monitor="income"}))
   - record: feed:fairwatch_rows_set_aside:increase
     expr: |-
-      sum by (monitor, feed) (
-        increase(fairwatch_rows_set_aside_total{monitor="income"}[1d]) and fairwatch_rows_set_aside_total{monitor="income"} offset 1d
-        or # A younger series counts in full.
-        fairwatch_rows_set_aside_total{monitor="income"}
-      )
+      increase(feed:fairwatch_rows_set_aside:sum{monitor="income"}[1d])
+      and last_over_time(feed:fairwatch_rows_set_aside:sum{monitor="income"}[1d] offset 1d)
+      or # A younger series counts in full.
+      feed:fairwatch_rows_set_aside:sum{monitor="income"}
   - alert: FairwatchRowsSetAside
     expr: |-
       (feed:fairwatch_rows_set_aside:increase{monitor="income"} >= 10)

@@ -11,6 +11,7 @@ LIMIT = {"metric": "disparate_impact", **WHO}
 FEED = {"feed": "predictions"}
 DAEMON = {"monitor": None, "job": "fw", "instance": "a:1"}
 UP = series("cycles_total", 1)
+LAST_READ = series("source_last_success_timestamp_seconds", "0+60x30", **FEED)
 DAY = 86400
 FIGURES = [
     series("disparate_impact", 0.75, window="1d", **WHO),
@@ -47,7 +48,12 @@ FAULTS = [
         ),
     ),
     (
-        [series("source_up", 0, feed="labels"), series("source_up", 1, **FEED)],
+        [
+            series("source_up", 0, feed="labels"),
+            series("source_up", 1, **FEED),
+            series("plugin_up", 0, plugin="file"),
+            series("last_success_timestamp_seconds", -1),
+        ],
         Alert(
             "FairwatchSourceFailing",
             {"feed": "labels"},
@@ -79,12 +85,12 @@ FAULTS = [
         ),
     ),
     (
-        [series("last_success_timestamp_seconds", "0+60x20"), series("newest_row_timestamp_seconds", -2 * DAY)],
+        [LAST_READ, series("newest_row_timestamp_seconds", -2 * DAY)],
         Alert(
             "FairwatchDataStale",
             {},
             "loans: no new predictions",
-            "At the last cycle the newest prediction was 2d 0h 10m 0s old.",
+            "At the last read the newest prediction was 2d 0h 10m 0s old.",
         ),
     ),
     (
@@ -229,7 +235,7 @@ def test_a_fast_monitor_does_not_look_stalled_between_slow_scrapes(tmp_path):
 def test_data_is_stale_by_the_monitors_windows_and_schedule(tmp_path, settings, fresh, stale):
     inputs = [
         UP,
-        series("last_success_timestamp_seconds", "0+60x30"),
+        LAST_READ,
         series("newest_row_timestamp_seconds", f"{-fresh}+60x9 {600 - stale}+60x20"),
     ]
     check_rules(tmp_path, inputs, {"9m": [], "16m": [Alert("FairwatchDataStale")]}, monitors=[{**LOANS, **settings}])
@@ -242,13 +248,23 @@ def test_data_is_stale_by_the_monitors_windows_and_schedule(tmp_path, settings, 
         pytest.param("0+1000x80", "0+0x59 0+900x20", True, id="a feed that goes bad"),
         pytest.param("0+1000x80", "0+40x80", False, id="a steady few"),
         pytest.param("90000+1000x80", "90000+0x80", False, id="a bad batch long ago"),
-        pytest.param("0+1000x59 0+1000x20", "0+40x59 0+40x20", False, id="a restart"),
+        pytest.param("0+1000x59 0+1000x20", "0+40x59 0+40x20", False, id="a fresh state"),
         pytest.param("20+0x80", "_x60 9+0x20", False, id="a handful of rows"),
     ],
 )
 def test_rows_set_aside_are_judged_by_their_recent_share(tmp_path, read, aside, fires):
     inputs = [UP, series("rows_read_total", read, **FEED), series("rows_set_aside_total", aside, **FEED, reason="x")]
     check_rules(tmp_path, inputs, {"70h": [Alert("FairwatchRowsSetAside", FEED)] * fires}, step="1h")
+
+
+def test_a_new_pod_does_not_bring_back_an_old_bad_batch(tmp_path):
+    inputs = [UP]
+    for instance, read, aside in (("a:1", "9000+100x59", "9000+0x59"), ("b:1", "_x62 15200+100x40", "_x62 9000+0x40")):
+        inputs += [
+            series("rows_read_total", read, **FEED, instance=instance),
+            series("rows_set_aside_total", aside, **FEED, reason="x", instance=instance),
+        ]
+    check_rules(tmp_path, inputs, {"70h": [], "85h": []}, step="1h")
 
 
 @pytest.mark.parametrize(

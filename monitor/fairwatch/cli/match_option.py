@@ -11,7 +11,7 @@ _OWN_LABELS = frozenset(
 )
 
 
-def _labels(_context: click.Context, _option: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
+def parse_labels(_context: click.Context, _option: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
     labels: dict[str, str] = {}
     for pair in pairs:
         found = _PAIR.fullmatch(pair.strip())
@@ -29,6 +29,6 @@ match_option = click.option(
     "--match",
     metavar="LABEL=VALUE",
     multiple=True,
-    callback=_labels,
+    callback=parse_labels,
     help="Look only at series with this label, where one Prometheus has two monitors of the same name. Repeatable.",
 )

@@ -140,12 +140,14 @@ or # Then its limit or group is gone, and it ends.
             "fairwatch is down, cannot be scraped, or no longer has this monitor. Pages that were firing are held.",
         )
         success = "last_success_timestamp_seconds"
+        # Measured at the scrape, so that a slow scrape does not make a fast monitor look stalled.
+        overdue = _either(
+            f"max by (monitor) (timestamp({some(success)}) - {some(success)}) > {seconds(limit)}"
+            for some, limit in self._by(lambda one: one.stalled_after)
+        )
         yield self._alert(
             "FairwatchCyclesStalled",
-            _either(
-                f"max by (monitor) (timestamp({some(success)}) - {some(success)}) > {seconds(limit)}"
-                for some, limit in self._by(lambda one: one.stalled_after)
-            ),
+            f"(\n{_indented(overdue)}\n)\nunless on (monitor) {of('source_up')} == 0",
             f"{MONITOR}: cycles are failing or hanging",
             "{{ if gt $value 1e9 }}No cycle has succeeded since fairwatch started."
             "{{ else }}The last successful cycle was {{ $value | humanizeDuration }} ago.{{ end }}",
@@ -156,9 +158,10 @@ or # Then its limit or group is gone, and it ends.
             f"{MONITOR}: the source of {{{{ $labels.feed }}}} is failing",
             "The figures lack whatever has come since. The status page and the log give the error.",
         )
+        sources = matcher("plugin", sorted({kind for one in self._watched for kind in one.source_types}), negated=True)
         yield self._alert(
             "FairwatchPluginFailing",
-            f"min by (monitor, plugin) ({of('plugin_up')}) == 0",
+            f"min by (monitor, plugin) ({of.select('fairwatch_plugin_up', sources)}) == 0",
             f"{MONITOR}: the plugin {{{{ $labels.plugin }}}} is failing",
             "It raised an error, hung or gave nonsense in the last cycle. The status page and the log give the error.",
         )
@@ -173,14 +176,14 @@ or # Then its limit or group is gone, and it ends.
         )
         yield self._alert(
             "FairwatchDataStale",
-            # Measured at the last cycle, since a monitor cannot know of rows that came after it.
+            # Measured at the last read, since a monitor cannot know of rows that came after it.
             _either(
-                f"max by (monitor) (\n  {some('last_success_timestamp_seconds')}\n"
-                f"  - {some('newest_row_timestamp_seconds')}\n) > {seconds(limit)}"
+                f"max by (monitor) (\n  {some('source_last_success_timestamp_seconds', feed='predictions')}\n"
+                f"  - ignoring (feed) {some('newest_row_timestamp_seconds')}\n) > {seconds(limit)}"
                 for some, limit in self._by(lambda one: one.stale_after)
             ),
             f"{MONITOR}: no new predictions",
-            "At the last cycle the newest prediction was {{ $value | humanizeDuration }} old.",
+            "At the last read the newest prediction was {{ $value | humanizeDuration }} old.",
         )
         yield from self._set_aside()
         yield self._alert(
@@ -209,10 +212,13 @@ or # Then its limit or group is gone, and it ends.
     def _set_aside(self) -> Iterator[Json]:
         recent = {}
         for counter in ("rows_read", "rows_set_aside"):
-            name = f"feed:fairwatch_{counter}:increase"
-            recent[counter] = self._all.select(name)
-            counts = _either(_growth(some(f"{counter}_total"), span) for some, span in self._by(lambda one: one.recent))
-            yield self._record(name, f"sum by (monitor, feed) (\n{_indented(counts)}\n)")
+            # The counters outlast a restart. Summed first, they also outlast a new pod and show a new reason's rows.
+            name = f"feed:fairwatch_{counter}"
+            by_reason = f"max by (monitor, feed, reason) ({self._all(f'{counter}_total')})"
+            yield self._record(f"{name}:sum", f"sum by (monitor, feed) ({by_reason})")
+            spans = self._by(lambda one: one.recent)
+            yield self._record(f"{name}:increase", _either(_growth(of.select(f"{name}:sum"), ago) for of, ago in spans))
+            recent[counter] = self._all.select(f"{name}:increase")
         yield self._alert(
             "FairwatchRowsSetAside",
             f"({recent['rows_set_aside']} >= 10)\n/ {recent['rows_read']} > 0.05",
@@ -280,4 +286,7 @@ def _indented(text: str) -> str:
 def _growth(counter: str, span: timedelta) -> str:
     """`increase` misses the value that a series begins with, and that may be a whole batch of bad rows."""
     ago = duration(span)
-    return f"increase({counter}[{ago}]) and {counter} offset {ago}\nor # A younger series counts in full.\n{counter}"
+    return (
+        f"increase({counter}[{ago}])\nand last_over_time({counter}[{ago}] offset {ago})\n"
+        f"or # A younger series counts in full.\n{counter}"
+    )

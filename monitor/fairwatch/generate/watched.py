@@ -48,6 +48,11 @@ class Watched:
         return any(has_limit(metric) for metric in self.metrics)
 
     @property
+    def source_types(self) -> set[str]:
+        feeds = (self.monitor, self.monitor.label, self.monitor.demographics)
+        return {feed.source.type.lower() for feed in feeds if feed and feed.source}
+
+    @property
     def longest_window(self) -> str:
         return max(self.monitor.windows, key=lambda window: window.length or timedelta.max).name
 
