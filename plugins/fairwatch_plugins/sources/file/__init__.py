@@ -39,7 +39,8 @@ class FileSource(FollowingSource):
             is_document = _JSON_DOCUMENT.match(head) and not re.match(rb"\[.*\]\r?\n\s*\S", head)
             return JsonDocumentReader(content, job) if is_document else JsonLinesReader(content, job)
         usual = "\t" if kind == "tsv" else ","
-        return DelimitedReader(content, job, self.options.delimiter or usual + DELIMITERS.replace(usual, ""))
+        delimiters = self.options.delimiter or usual + DELIMITERS.replace(usual, "")
+        return DelimitedReader(content, job, delimiters, self.options.header)
 
 
 def _format(content: Content) -> Format:

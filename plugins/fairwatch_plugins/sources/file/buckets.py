@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from fairwatch.plugin import InputError
+from fairwatch_plugins.sources.file.names import looks_like_data
 from fairwatch_plugins.sources.file.options import S3Options
 
 if TYPE_CHECKING:
@@ -39,7 +40,10 @@ class Buckets:
         if files:
             return store, root, files
         itself = store.get_file_info(root)
-        if itself.type == fs.FileType.NotFound:
+        # A prefix exists only while it has objects, so it is missing only if its bucket is.
+        if itself.type == fs.FileType.NotFound and (
+            looks_like_data(root, format_given=False) or store.get_file_info(root.partition("/")[0]).type == itself.type
+        ):
             raise FileNotFoundError(url)
         return store, root, [itself] if itself.is_file else []
 

@@ -11,7 +11,7 @@ from pyarrow import csv
 from fairwatch.plugin import InputError
 from fairwatch.plugin.columns import match_columns
 from fairwatch_plugins.sources.file.content import HEAD_BYTES, Content, not_text
-from fairwatch_plugins.sources.file.header import find_header
+from fairwatch_plugins.sources.file.header import Header, absent_header, continued_header, find_header
 from fairwatch_plugins.sources.file.marks import Mark
 from fairwatch_plugins.sources.file.reader import Job, Piece
 from fairwatch_plugins.sources.file.records import Grammar
@@ -24,40 +24,59 @@ _ARROW_BLOCK_BYTES = 2 << 20
 
 
 class DelimitedReader(TextReader):
-    def __init__(self, content: Content, job: Job, delimiters: str) -> None:
+    def __init__(self, content: Content, job: Job, delimiters: str, names: Sequence[str]) -> None:
         super().__init__(content, job)
         self._delimiters = delimiters
+        self._names = names
 
-    def prepare(self) -> bool:
+    def prepare(self, mark: Mark) -> Mark | None:
         head = self.content.head
         if len(head) == HEAD_BYTES and head.count(b"\n") < 100:
             head = self.content.read(0, MAX_HEADER_BYTES)
-        head = head.removeprefix(BOM_UTF8)
+        head = head.removeprefix(BOM_UTF8).lstrip(b"\0")
         head = head if b"\n" in head else head.replace(b"\r", b"\n")
         if b"\n" not in head and len(head) > MAX_HEADER_BYTES - len(BOM_UTF8) - 1:
             raise InputError(f"its header is longer than the limit of {MAX_HEADER_BYTES >> 20} MiB")
         text = (head if self.job.settled else head[: head.rfind(b"\n") + 1]).decode(self.content.encoding, "replace")
-        try:
-            header = find_header(text, self.job.wanted, self._delimiters)
-        except InputError:
-            if "\ufffd" in text.partition("\n")[0] or "\0" in text:
-                raise InputError(f"it is {not_text(self.content.encoding)}") from None
-            raise
-        if header is None:
-            return False
+        if (header := self._find_header(text, mark)) is None:
+            return None
         if not self.job.wanted and "\ufffd" in "".join(header.names):
             raise InputError(f"its header is {not_text(self.content.encoding)}")
         self._header = header
         lines = text.split("\n", header.last_line)[header.first_line : header.last_line]
-        self._grammar = Grammar(header.delimiter, header.names, "\n".join(lines).rstrip("\r").encode())
+        written = "\n".join(lines).rstrip("\r") or header.delimiter.join(header.names)
+        self._grammar = Grammar(header.delimiter, header.names, written.encode())
         self._decimal_comma = header.delimiter == ";" and bool(_DECIMAL_COMMA.search(head))
         spellings = match_columns(self.job.wanted, header.names)
         self._positions = {name: header.names.index(spelling) for name, spelling in spellings.items()} or {
             name if name.strip() else f"column_{position + 1}": position for position, name in enumerate(header.names)
         }
-        return True
+        may_rotate = self.job.follow and self.content.found.store is None and not self._names
+        return mark._replace(header=(header.delimiter, *header.names) if may_rotate else ())
+
+    def _find_header(self, text: str, mark: Mark) -> Header | None:
+        if not text.strip():
+            return None
+        if self._names:
+            return absent_header(text, self.job.wanted, self._delimiters, self._names)
+        try:
+            return find_header(text, self.job.wanted, self._delimiters)
+        except InputError:
+            if header := continued_header(text, self.job.wanted, mark.header):
+                return header
+            if "\ufffd" in text.partition("\n")[0] or "\0" in text:
+                raise InputError(f"it is {not_text(self.content.encoding)}") from None
+            if (
+                not self.job.settled
+                and not any(delimiter in text for delimiter in self._delimiters)
+                and "\n" not in text.strip()
+            ):
+                return None  # So far there is only a title.
+            raise
 
     def parse(self, data: bytes, mark: Mark, end: End) -> tuple[Piece, int]:
+        if mark.mid_line and b"\n" not in data:
+            return Piece(), 0
         rejects = self.rejects()
         start, line = self._first_row(data, mark, rejects)
         stop = max(start, data.rfind(b"\n") + 1)
@@ -99,7 +118,7 @@ class DelimitedReader(TextReader):
         start, passed = 0, mark.lines
         while passed < self._header.last_line or (mark.mid_line and not start):
             if (line_end := data.find(b"\n", start)) < 0:
-                return len(data) if mark.mid_line else start, passed + 1
+                break
             rest = data[start:line_end].strip()
             if passed >= self._header.last_line and rest and (self._last_is_wanted or self._grammar.delimiter in rest):
                 rejects.add("late_line_end", passed + 1, " (it went on after it had been read; raise `settle`)")

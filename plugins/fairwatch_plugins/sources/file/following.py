@@ -22,6 +22,7 @@ CURSOR_VERSION = 1
 REMEMBERED_SECONDS = 7 * 86400
 """How long a file that is gone is still known if it comes back."""
 
+_COARSE_CLOCK_SECONDS = 3
 _STDIO_BUFFER_BYTES = 4096
 _BUFFERED_WRITER_SECONDS = 86400
 
@@ -60,7 +61,7 @@ class FollowingSource(Source):
         except Replaced:
             return
         faults += [f"{name}: {self._places.explain(error)}" for name, error in tracker.faults.items()]
-        moves = self._moves(marks, tracker, forget=bool(listing.files) and not faults)
+        moves = self._moves(marks, tracker, complete=not listing.faults, forget=bool(listing.files) and not faults)
         yield from self._batches(cursor, tracker, moves, faults)
         if faults:
             others = f" (and {len(faults) - 1} more such faults)" if len(faults) > 1 else ""
@@ -78,7 +79,7 @@ class FollowingSource(Source):
         ]
 
     @staticmethod
-    def _moves(marks: dict[str, Mark], tracker: Tracker, forget: bool) -> dict[str, Json]:
+    def _moves(marks: dict[str, Mark], tracker: Tracker, complete: bool, forget: bool) -> dict[str, Json]:
         """What matching has changed. It is committed as one, since the next listing may no longer show it."""
         now = int(time.time())
         moves = {
@@ -86,8 +87,8 @@ class FollowingSource(Source):
             for key, (found, mark) in tracker.pairs.items()
             if mark != marks.get(key) and (key in marks or found.store is None)
         }
-        for key, mark in tracker.unclaimed.items():
-            if not mark.offset or (mark.gone and forget and now - mark.gone > REMEMBERED_SECONDS):
+        for key, mark in tracker.unclaimed.items() if complete else ():
+            if not mark.rows or (mark.gone and forget and now - mark.gone > REMEMBERED_SECONDS):
                 moves[key] = None
             elif not mark.gone:
                 moves[key] = mark._replace(gone=now).stored()
@@ -136,11 +137,16 @@ class FollowingSource(Source):
         if self.context.follow:
             # Oldest first, so that a corrected label comes after the one it corrects.
             unread.sort(key=lambda entry: (entry[1].modified, entry[1].name))
+        listed_at = time.time()
         total, passed = max(1, sum(found.size for _, found, _ in unread)), 0
         for (key, found, mark), opening in zip(unread, fetched([found for _, found, _ in unread]), strict=True):
+            # An object's time is in whole seconds, so one that is this fresh can still change unnoticed.
+            doubt = min(self.options.settle.total_seconds(), _COARSE_CLOCK_SECONDS) if found.store else 0
+            is_fresh = abs(listed_at - found.modified / 1e9) < doubt
             try:
                 with opening() as raw:
                     for piece, moved, share in self._reader(found, raw).pieces(mark):
+                        moved = moved._replace(done=False) if is_fresh else moved
                         if moved != mark:
                             yield key, piece, moved, (passed + share * found.size) / total
             except Unfinished:

@@ -47,6 +47,9 @@ def _by_shape(records: list[Header]) -> tuple[tuple[bool, float, int], Header]:
     widths = Counter(len(record.names) for record in records)
     width = max(widths, key=lambda width: (width > 1, widths[width], width))
     fitting = [record for record in records if len(record.names) == width]
+    if not any(record.names[-1].strip() for record in fitting):
+        # Every row ends in a delimiter, and the header need not.
+        fitting = [record for record in records if width - 1 <= len(record.names) <= width]
     header = next((record for record in fitting if _filled(record) > max(1, width / 2)), fitting[0])
     # Decimal commas split the rows of a semicolon file as evenly as its semicolons do, but not its header.
     is_text = not any(name.strip()[:1].isdigit() for name in header.names[1:])
@@ -75,6 +78,23 @@ def find_header(text: str, wanted: Sequence[str], delimiters: str) -> Header | N
     if best is None or not hits(best):
         best = max(map(_by_shape, readings), key=lambda fit: fit[0])[1]
     return _checked(best, wanted)
+
+
+def absent_header(text: str, wanted: Sequence[str], delimiters: str, names: Sequence[str]) -> Header:
+    """For a file of bare rows."""
+    first_line = text.lstrip().partition("\n")[0]
+    delimiter = min(delimiters, key=lambda mark: abs(first_line.count(mark) + 1 - len(names)))
+    return _checked(Header(list(names), delimiter, 0, 0), wanted)
+
+
+def continued_header(text: str, wanted: Sequence[str], earlier: Sequence[str]) -> Header | None:
+    """The delimiter and names of the `earlier` file, if this one starts with a row such as that one had."""
+    records = _records(text, earlier[0])[:1] if earlier else []
+    cells = [cell.strip().casefold() for record in records for cell in record.names]
+    names = [name.strip().casefold() for name in earlier[1:]]
+    if len(cells) != len(names) or set(cells) & set(names) - {""} or not any(cell[:1].isdigit() for cell in cells):
+        return None
+    return absent_header(text, wanted, earlier[0], earlier[1:])
 
 
 def _checked(header: Header, wanted: Sequence[str]) -> Header:

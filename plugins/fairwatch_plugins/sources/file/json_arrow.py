@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow.json import ParseOptions, ReadOptions, read_json
 
 from fairwatch.plugin import InputError
@@ -32,9 +33,18 @@ def read_uniform(body: bytes, wanted: Sequence[str]) -> pa.Table | None:
         rows.validate(full=True)
     except (ValueError, OverflowError, RecursionError, InputError, pa.ArrowException):
         return None
-    if rows.num_rows != count or any(pa.types.is_nested(field.type) for field in rows.schema):
+    if rows.num_rows != count or any(map(_is_doubtful, rows.columns)):
         return None
-    return None if any(column.null_count for column in rows.columns) and _spelt_otherwise(body, keys, wanted) else rows
+    if any(json.dumps(name).encode() in body for name in wanted if "." in name and name not in keys):
+        return None
+    return None if any(column.null_count for column in rows.columns) and _spelt_otherwise(body, keys) else rows
+
+
+def _is_doubtful(column: pa.ChunkedArray) -> bool:
+    """Arrow reads a long integer among fractions as a fraction, and an id would lose digits."""
+    if pa.types.is_floating(column.type):
+        return bool((pc.max(pc.abs(column)).as_py() or 0) >= 2**53)
+    return bool(pa.types.is_nested(column.type))
 
 
 def _pruned(value: Any, paths: list[str], keys: set[str]) -> Any:
@@ -52,11 +62,8 @@ def _pruned(value: Any, paths: list[str], keys: set[str]) -> Any:
     return kept
 
 
-def _spelt_otherwise(body: bytes, keys: set[str], wanted: Sequence[str]) -> bool:
-    """Whether a value that Arrow missed may stand under a key in another letter case, or one with dots."""
+def _spelt_otherwise(body: bytes, keys: set[str]) -> bool:
+    """Whether a value that Arrow missed may stand under a key in another letter case, or nested in place of dots."""
     lowered = body.lower()
     spellings = [json.dumps(key).encode() for key in keys]
-    dotted = [json.dumps(name).encode().lower() for name in wanted if "." in name and name not in keys]
-    return any(lowered.count(key.lower()) != body.count(key) for key in spellings) or any(
-        key in lowered for key in dotted
-    )
+    return any(b"." in key or lowered.count(key.lower()) != body.count(key) for key in spellings)

@@ -1,6 +1,7 @@
 """JSON Lines, and files that are one JSON document."""
 
 import json
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -18,6 +19,8 @@ from fairwatch_plugins.sources.file.text import MAX_LINE_BYTES, End, Rejects, Te
 MAX_DOCUMENT_BYTES = 64 << 20
 
 _SAMPLED_RECORDS = 20
+_DECODER = json.JSONDecoder()
+_NOT_SPACE = re.compile(r"\S")
 _PADDING = b" \t\r\0\x1a"
 
 
@@ -53,7 +56,7 @@ class JsonLinesReader(TextReader):
                 rejects.add("line_too_long", line)
                 continue
             try:
-                value = json.loads(text.decode(self.content.encoding))
+                records = _records(text.decode(self.content.encoding))
             except UnicodeError:
                 rejects.add("wrong_encoding" if self._is_whole(text) else "malformed_record", line)
             except RecursionError:
@@ -61,27 +64,19 @@ class JsonLinesReader(TextReader):
             except ValueError:
                 rejects.add("malformed_record", line, " (not JSON)")
             else:
-                yield from self._spread(value, line, rejects)
-
-    @staticmethod
-    def _spread(value: Any, line: int, rejects: Rejects) -> Iterator[tuple[int, dict[str, Any]]]:
-        for record in value if isinstance(value, list) else [value]:
-            if isinstance(record, dict):
-                yield line, record
-            else:
-                rejects.add("malformed_record", line, " (not a JSON object)")
+                yield from _objects(((line, record) for record in records), rejects)
 
     def _is_whole(self, line: bytes) -> bool:
         """No beginning of a JSON object is a JSON object."""
         try:
             text = line.strip(_PADDING).removeprefix(BOM_UTF8).decode(self.content.encoding, "replace")
-            return isinstance(json.loads(text), dict | list)
+            return text.endswith(("}", "]")) and bool(_records(text))
         except (ValueError, RecursionError):
             return False
 
 
 class JsonDocumentReader(JsonLinesReader):
-    """An array of objects, or one object, over any number of lines."""
+    """An array of objects, or objects that each run over several lines."""
 
     longest_record = 2 * MAX_DOCUMENT_BYTES
     unit = "record"
@@ -91,23 +86,41 @@ class JsonDocumentReader(JsonLinesReader):
             raise InputError(f"a JSON document can be at most {MAX_DOCUMENT_BYTES >> 20} MiB; write JSON Lines instead")
         if end is End.MORE or not data.strip():
             return Piece(), 0
+        # The mark stops short of an array's closing bracket, where a later export puts its further records.
+        body = data.removeprefix(BOM_UTF8)
+        if mark.offset and body.lstrip().startswith((b",", b"]")):
+            body = b"[" + body.lstrip().removeprefix(b",")
         try:
-            value = json.loads(data.removeprefix(BOM_UTF8).decode(self.content.encoding))
+            records = _records(body.decode(self.content.encoding))
         except (ValueError, RecursionError) as error:
             if end is End.WRITER:
                 return Piece(), 0
             raise InputError(self._fault(error)) from None
         rejects = self.rejects()
-        numbered = [
-            pair
-            for number, record in enumerate(value if isinstance(value, list) else [value], 1)
-            for pair in self._spread([record], number, rejects)
-        ]
-        return self.piece(numbered, rejects), len(data)
+        used = len(data.rstrip().removesuffix(b"]").rstrip()) if records else 0
+        return self.piece(_objects(enumerate(records, mark.rows + 1), rejects), rejects), used
 
     def _fault(self, error: Exception) -> str:
         if isinstance(error, UnicodeError):
             return f"it is {not_text(self.content.encoding)}"
         if isinstance(error, json.JSONDecodeError):
-            return f"it is not one JSON document: {error.msg} at line {error.lineno}, column {error.colno}"
+            return f"it is not JSON: {error.msg} at line {error.lineno}, column {error.colno}"
         return "it is nested too deeply, or holds a number that is too long"
+
+
+def _records(text: str) -> list[Any]:
+    """The values that stand one after another, as Firehose and jq write them, with arrays spread."""
+    records: list[Any] = []
+    position = 0
+    while following := _NOT_SPACE.search(text, position):
+        value, position = _DECODER.raw_decode(text, following.start())
+        records += value if isinstance(value, list) else [value]
+    return records
+
+
+def _objects(numbered: Iterable[tuple[int, Any]], rejects: Rejects) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, record in numbered:
+        if isinstance(record, dict):
+            yield number, record
+        else:
+            rejects.add("malformed_record", number, " (not a JSON object)")

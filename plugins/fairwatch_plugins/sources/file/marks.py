@@ -8,6 +8,8 @@ from fairwatch_plugins.sources.file.listing import Found
 
 FIRST_CHECK_BYTES = 256
 TAIL_BYTES = 1024
+TELLING_ROWS = 3
+"""Two files that share fewer rows than this may do so by chance."""
 
 
 class Mark(NamedTuple):
@@ -20,6 +22,7 @@ class Mark(NamedTuple):
     offset: int = 0
     """Bytes of uncompressed text that are read; for Parquet, rows."""
     lines: int = 0
+    rows: int = 0
     digest: int = 0
     """The CRC-32 of all that is read; for Parquet, of the footer."""
     checks: tuple[int, ...] = ()
@@ -28,6 +31,8 @@ class Mark(NamedTuple):
     """The CRC-32 of the last bytes or rows that are read."""
     mid_line: bool = False
     """True where the last row was taken without its line break."""
+    header: tuple[str, ...] = ()
+    """A local CSV file's delimiter and column names, for a writer that does not repeat them after a rotation."""
     gone: int = 0
     """When the file was first missed, in epoch seconds."""
 
@@ -38,7 +43,7 @@ class Mark(NamedTuple):
 
     @classmethod
     def from_stored(cls, stored: Json) -> Self:
-        return cls(**{**stored, "checks": tuple(stored.get("checks", ()))})
+        return cls(**{**stored, "checks": tuple(stored.get("checks", ())), "header": tuple(stored.get("header", ()))})
 
     def describes(self, found: Found) -> bool:
         return (self.size, self.modified, self.inode) == (found.size, found.modified, found.inode)

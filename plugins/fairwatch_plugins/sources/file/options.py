@@ -3,20 +3,33 @@
 import codecs
 import re
 from datetime import timedelta
+from pathlib import PurePath
 from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from fairwatch.plugin import Duration, Options
 
 Format: TypeAlias = Literal["csv", "tsv", "jsonl", "json", "parquet"]
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
-_SECRET_IN_URL = re.compile(r"^(?!abfss?:)\w+://[^/]*@|^\w+://[^/]*:[^/]*@|^\w+://.*\?\w+=")
+_SECRET_IN_URL = re.compile(r"^(?!abfss?:)\w+://[^/]*@|^\w+://[^/]*:.*@|^\w+://.*\?\w+=")
 
 
-def _as_paths(value: object) -> object:
-    return [str(path) for path in (value if isinstance(value, list | tuple) else [value]) if path is not None]
+def _as_texts(value: object) -> object:
+    items = value if isinstance(value, list | tuple) else [value]
+    return [str(item) if isinstance(item, PurePath | int | float) else item for item in items]
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len({name.strip().casefold() for name in names}) < len(names):
+        raise ValueError("a name is listed twice")
+    return names
+
+
+OneOrMore: TypeAlias = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_as_texts)]
+Names: TypeAlias = Annotated[OneOrMore, AfterValidator(_distinct)]
+"""The names of the positions in a payload."""
 
 
 class S3Options(Options):
@@ -39,7 +52,7 @@ class S3Options(Options):
 class PlaceOptions(Options):
     """Where the files are."""
 
-    path: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_as_paths), Field(min_length=1)]
+    path: OneOrMore = Field(min_length=1)
     settle: Duration = timedelta(minutes=1)
     s3: S3Options = S3Options()
 
@@ -55,6 +68,7 @@ class FileOptions(PlaceOptions):
     format: Format | None = None
     encoding: str = "utf-8"
     delimiter: str | None = None
+    header: Names = ()
 
     @field_validator("format", mode="before")
     @classmethod

@@ -28,19 +28,21 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 class ParquetReader(Reader):
     def resume(self, mark: Mark) -> Mark | None:
+        if mark.lines:
+            return None
         if not mark.offset:
             return mark
         with _readable():
             if self._footer == mark.digest and self.content.found.size == mark.size:
                 # Two files can differ in their rows and agree in every size, least and greatest value.
                 return mark if self._has_same_ends(mark) else None
-            if self.job.identified or mark.lines or self._metadata.num_rows < mark.offset:
+            if self.job.identified or self._metadata.num_rows < mark.offset:
                 return None
             return mark._replace(digest=self._footer) if self._has_same_ends(mark) else None
 
     def pieces(self, mark: Mark) -> Iterator[tuple[Piece, Mark, float]]:
         with _readable():
-            if mark.offset and mark.digest != self._footer:
+            if self._footer != mark.digest and mark.offset:
                 raise Replaced
             total = self._metadata.num_rows
             mark = mark._replace(digest=self._footer)
@@ -56,7 +58,7 @@ class ParquetReader(Reader):
                         mark = mark._replace(checks=(_digest([*last, rows], 0),))
                     last = [*last[-1:], rows] if rows.num_rows < _COMPARED_ROWS else [rows]
                     mark = mark._replace(tail=_digest(last, -1))
-                mark = mark._replace(offset=offset, done=offset == total)
+                mark = mark._replace(offset=offset, rows=offset, done=offset == total)
                 yield piece, mark, offset / total
 
     @cached_property

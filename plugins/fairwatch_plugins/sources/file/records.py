@@ -8,6 +8,7 @@ import numpy as np
 
 from fairwatch_plugins.sources.file.text import MAX_LINE_BYTES, End, Rejects
 
+_ZEROS = re.compile(rb"\0*")
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 _QUOTED_ON_ONE_LINE = rb'"(?:[^"\n]++|"")*+"'
 
@@ -66,9 +67,11 @@ class Grammar:
         position, line = 0, first_line
         while position < len(body):
             # A writer that does not append leaves zeros where a truncated file's old rows were.
-            while body[position] == 0:
+            if body[position] == 0:
                 position = _ZEROS.match(body, position).end()  # type: ignore[union-attr]
             match = self.record.match(body, position) or (self._optional and self._short_record.match(body, position))
+            if match and self._swallows_rows(match[0]):
+                match = None
             stop = match.end() if match else body.index(b"\n", position) + 1
             text = body[position:stop]
             if not text.strip(self._blank) or text.removeprefix(BOM_UTF8).rstrip(b"\r\n") == self._header:
@@ -92,12 +95,19 @@ class Grammar:
         cells = [cell.strip(b" ") if cell.lstrip(b" ")[:1] == b'"' else cell for cell in self._cell.findall(match[0])]
         return self.delimiter.join((cells + [b""] * self._width)[: self._width]) + b"\n"
 
+    def _swallows_rows(self, record: bytes) -> bool:
+        """Whether a cell of many lines is really the rows between two stray quotes."""
+        if self._width < 3 or record.count(b"\n") < 3:
+            return False
+        first, *others, _ = record.split(b"\n")
+        return first.count(self.delimiter) >= self._width - 1 and self._are_records(others)
+
+    def _are_records(self, lines: list[bytes]) -> bool:
+        return bool(lines) and all(self.record.fullmatch(line + b"\n") for line in lines)
+
     def _may_close(self, body: bytes, position: int, end: End) -> bool:
         """Whether this is a cell with line breaks whose end is still to come, rather than a stray quote."""
         if end is End.NOTHING or len(body) - position > MAX_LINE_BYTES or not self._open_record.match(body, position):
             return False
         following = body[position:].split(b"\n", 4)[1:-1]
-        return end is End.MORE or not following or not all(self.record.fullmatch(line + b"\n") for line in following)
-
-
-_ZEROS = re.compile(rb"\0+")
+        return end is End.MORE or not self._are_records(following)

@@ -7,12 +7,10 @@ from zlib import crc32
 
 from fairwatch.plugin import InputError, SetAside
 from fairwatch_plugins.sources.file.content import Replaced, not_text
-from fairwatch_plugins.sources.file.marks import FIRST_CHECK_BYTES, TAIL_BYTES, Mark
+from fairwatch_plugins.sources.file.marks import FIRST_CHECK_BYTES, TAIL_BYTES, TELLING_ROWS, Mark
 from fairwatch_plugins.sources.file.reader import Piece, Reader, Unfinished
 
 MAX_LINE_BYTES = 16 << 20
-TELLING_LINES = 5
-"""Two files that share fewer lines than this may do so by chance."""
 
 _NOTES = {"line_too_long": f" (longer than the limit of {MAX_LINE_BYTES >> 20} MiB)"}
 
@@ -51,9 +49,9 @@ class TextReader(Reader):
     def parse(self, data: bytes, mark: Mark, end: End) -> tuple[Piece, int]:
         """The rows of the whole records at the start of `data`, which begins at `mark`, and the bytes they take."""
 
-    def prepare(self) -> bool:
-        """Read what precedes the rows. False where that is not there yet."""
-        return True
+    def prepare(self, mark: Mark) -> Mark | None:
+        """Read what precedes the rows. None where that is not there yet."""
+        return mark
 
     def rejects(self) -> Rejects:
         return Rejects(f"{self.name} {self.unit}", self.content.encoding)
@@ -81,12 +79,12 @@ class TextReader(Reader):
                 return None
         if read.offset == mark.offset:
             return mark if read.digest == mark.digest else None
-        return self._cut_back(read, before)
+        return self._cut_back(read._replace(rows=mark.rows, header=mark.header), before)
 
     def _cut_back(self, read: Mark, last_bytes: bytes) -> Mark | None:
         """The file is shorter than what was read, and agrees with it as far as the checks reach."""
         checked = self.content.head[: (FIRST_CHECK_BYTES << len(read.checks)) // 2 if read.checks else 0]
-        if self.job.identified or checked.count(b"\n") < TELLING_LINES:
+        if self.job.identified or checked.count(b"\n") <= TELLING_ROWS:
             return None
         if not self.job.settled:
             raise Unfinished
@@ -103,8 +101,11 @@ class TextReader(Reader):
         head = self.content.head
         if (b"\0" in head[:4] and any(head[:4])) or head.startswith((b"\xff\xfe", b"\xfe\xff")):
             raise InputError(f"it is {not_text(self.content.encoding)}")
-        if not self.prepare():
+        if (prepared := self.prepare(mark)) is None:
+            yield Piece(), mark._replace(done=self.job.settled and not self.content.cut_short), 1.0
+            self._refuse_cut_short()
             return
+        mark = prepared
         old_mac = b"\n" not in head and b"\r" in head[:-1]
         pending, overlong = b"", False
         for chunk, end in self._chunks_and_ends(mark.offset):
@@ -120,9 +121,12 @@ class TextReader(Reader):
             piece, used = self.parse(data, mark, end)
             self._refuse_other_encoding(piece, mark)
             mark, before = self._past(mark, pending[:used], data[:used], before)
-            pending = pending[used:]
+            mark, pending = mark._replace(rows=mark.rows + piece.rows.num_rows), pending[used:]
             done = end is not End.MORE and not self.content.cut_short and (not pending or end is End.NOTHING)
             yield piece, mark._replace(done=done), self.content.share_read
+        self._refuse_cut_short()
+
+    def _refuse_cut_short(self) -> None:
         if self.content.cut_short and self.job.settled:
             raise InputError("its compressed data stops short; the file was not written or copied to its end")
 
@@ -153,6 +157,6 @@ class TextReader(Reader):
     def _refuse_other_encoding(self, piece: Piece, mark: Mark) -> None:
         """To drop each row with an accent would drop whole groups. Only a log's stray bad line is set aside."""
         for entry in piece.set_aside:
-            if entry.reason == "wrong_encoding" and (not self.job.follow or (entry.count > 1 and not mark.offset)):
+            if entry.reason == "wrong_encoding" and (not self.job.follow or (entry.count > 1 and not mark.rows)):
                 line = entry.where.removeprefix(self.name).partition(" (")[0].strip()
                 raise InputError(f"{line} is {not_text(self.content.encoding)}")

@@ -9,18 +9,21 @@ from itertools import count
 
 from fairwatch.plugin import InputError
 from fairwatch_plugins.sources.file.listing import Found
-from fairwatch_plugins.sources.file.marks import Mark
+from fairwatch_plugins.sources.file.marks import TELLING_ROWS, Mark
 from fairwatch_plugins.sources.file.names import origins, unrotated
 from fairwatch_plugins.sources.file.reader import Reader, Unfinished
-from fairwatch_plugins.sources.file.text import TELLING_LINES
 
 _RECENT_MARKS = 50
+_TIME_ROUNDING_NANOSECONDS = 2 * 10**9
 
 log = logging.getLogger(__name__)
 
 
 class Tracker:
-    """Gives each file at most one mark and each mark at most one file, by the strongest evidence first."""
+    """Gives each file at most one mark and each mark at most one file, by the strongest evidence first.
+
+    Inodes, names and sizes only nominate a mark. The file's content decides.
+    """
 
     def __init__(
         self,
@@ -33,50 +36,45 @@ class Tracker:
         self._listed = listed
         self._files = {**{found.name: found for found in neighbours}, **listed}
         self._open = open_reader
-        self._loose_files = dict(self._files)
+        self._loose = dict(self._files)
         self.unclaimed = dict(marks)
         self.pairs: dict[str, tuple[Found, Mark]] = {}
         """By the cursor's key."""
         self.copies: dict[str, str] = {}
         """Files that only repeat another, with that other's name."""
         self.faults: dict[str, Exception] = {}
+        self._pair_unchanged()
+        self._by_inode = self._index(lambda mark: None if mark.gone else mark.inode or None)
+        self._by_name = self._index(lambda mark: mark.name)
+        self._by_family = self._index(lambda mark: unrotated(mark.name))
+        self._by_size = self._index(lambda mark: mark.size)
+        self._last_seen = {mark.name: mark for mark in marks.values() if not mark.gone}
+        self._recent = sorted(self.unclaimed, key=lambda key: -marks[key].modified)[:_RECENT_MARKS]
 
     def match(self) -> None:
+        self._claim(self._renamed)
+        self._find_copies()
+        for nominate in (self._newly_rotated, self._same_name, self._rotated):
+            self._claim(nominate)
+        self._claim(self._moved, fewest_rows=TELLING_ROWS)
+        # A mark that has passed no row fits any file with that header, so it comes last.
+        self._claim(self._renamed, fewest_rows=0)
+        self._claim(self._same_name, fewest_rows=0)
+        for found in list(self._loose.values()):
+            if found.name not in self.copies and (found.name in self._listed or self._is_missed_rotation(found)):
+                self._start(found)
+
+    def _pair_unchanged(self) -> None:
+        """Only a file that is not read to its end is opened for this."""
+        unread = {}
         for key, mark in self._marks.items():
-            found = self._loose_files.get(mark.name)
-            if found and not mark.gone and mark.describes(found):
-                self._pair(key, found, mark)
-        if not self._loose_files:
-            return
-        by_inode = self._index(lambda mark: mark.inode if not mark.gone else None)
-        by_name = self._index(lambda mark: mark.name)
-        by_family = self._index(lambda mark: unrotated(mark.name))
-        by_size = self._index(lambda mark: mark.size)
-
-        def renamed(found: Found) -> list[str]:
-            keys = by_inode[found.inode] if found.inode else []
-            return [key for key in keys if self._marks[key].name != found.name and self._marks[key].offset]
-
-        def rotated(found: Found) -> list[str]:
-            return [key for name in {found.name, *origins(found.name)} for key in (*by_name[name], *by_family[name])]
-
-        def newly_rotated(found: Found) -> list[str]:
-            keys = [key for name in origins(found.name) for key in by_name[name] if not self._marks[key].gone]
-            return [key for key in keys if self._marks[key].offset and found.modified > self._marks[key].modified]
-
-        self._claim(renamed)
-        self._set_copies_aside()
-        self._claim(newly_rotated)
-        self._claim(lambda found: by_name[found.name])
-        self._claim(lambda found: [key for key in rotated(found) if self._is_rotation(found, self._marks[key])])
-        telling = {key: mark for key, mark in self.unclaimed.items() if (mark.lines or mark.offset) >= TELLING_LINES}
-        recent = sorted(telling, key=lambda key: -telling[key].modified)[:_RECENT_MARKS]
-        self._claim(
-            lambda found: [
-                key for key in (*by_size[found.size], *recent) if key in telling and found.name in self._listed
-            ]
-        )
-        self._start_new(by_name)
+            if (found := self._loose.get(mark.name)) and mark.describes(found):
+                if mark.done:
+                    self._pair(key, found, mark._replace(gone=0) if mark.gone else mark)
+                else:
+                    unread[found.name] = [key]
+        for fewest_rows in (1, 0) if unread else ():
+            self._claim(lambda found: unread.get(found.name, []), fewest_rows)
 
     def _index(self, feature: Callable[[Mark], object]) -> defaultdict[object, list[str]]:
         index = defaultdict(list)
@@ -84,45 +82,59 @@ class Tracker:
             index[feature(mark)].append(key)
         return index
 
+    def _renamed(self, found: Found) -> list[str]:
+        return [key for key in self._by_inode[found.inode] if self._marks[key].name != found.name]
+
+    def _newly_rotated(self, found: Found) -> list[str]:
+        keys = [key for name in origins(found.name) for key in self._by_name[name]]
+        return [key for key in keys if not self._marks[key].gone and found.modified > self._marks[key].modified]
+
+    def _same_name(self, found: Found) -> list[str]:
+        return self._by_name[found.name]
+
+    def _rotated(self, found: Found) -> list[str]:
+        """A file that holds rows is no older than they are, but compression may round its time down."""
+        keys = [key for name in origins(found.name) for key in (*self._by_name[name], *self._by_family[name])]
+        return [key for key in keys if found.modified > self._marks[key].modified - _TIME_ROUNDING_NANOSECONDS]
+
+    def _moved(self, found: Found) -> list[str]:
+        return [*self._by_size[found.size], *self._recent] if found.name in self._listed else []
+
     def _pair(self, key: str, found: Found, mark: Mark) -> None:
         self.pairs[key] = found, mark
         self.unclaimed.pop(key, None)
-        del self._loose_files[found.name]
+        del self._loose[found.name]
 
-    @staticmethod
-    def _is_rotation(found: Found, mark: Mark) -> bool:
-        """Rows move from `a.csv` to `a.csv.1` and never back. Compression may round a file's time down."""
-        return bool(mark.offset and origins(found.name)) and found.modified > mark.modified - 2 * 10**9
-
-    def _claim(self, candidates: Callable[[Found], list[str]]) -> None:
-        for found in list(self._loose_files.values()):
-            keys = [key for key in dict.fromkeys(candidates(found)) if key in self.unclaimed]
-            if not keys:
+    def _claim(self, nominate: Callable[[Found], list[str]], fewest_rows: int = 1) -> None:
+        for found in list(self._loose.values()) if self.unclaimed else ():
+            keys = [key for key in dict.fromkeys(nominate(found)) if key in self.unclaimed]
+            keys = [key for key in keys if self._marks[key].rows >= fewest_rows]
+            if not fewest_rows:
+                keys = [key for key in keys if not self._marks[key].rows]
+            if not keys or (found.name in self.copies and nominate != self._renamed):
                 continue
-            keys.sort(key=lambda key: (bool(self._marks[key].gone), -self._marks[key].offset))
             try:
                 with self._open(found) as reader:
-                    for key in keys:
+                    for key in sorted(keys, key=lambda key: -self._marks[key].offset):
                         if (position := reader.resume(self._marks[key])) is not None:
                             self._pair(key, found, position.at(found))
                             break
             except (Unfinished, InputError, OSError) as error:
-                del self._loose_files[found.name]
+                del self._loose[found.name]
                 if found.name in self._listed and not isinstance(error, Unfinished):
                     self.faults[found.name] = error
 
-    def _set_copies_aside(self) -> None:
+    def _find_copies(self) -> None:
         """While a log is being copied or compressed, its rows are in two files. The copy waits for its turn."""
-        for found in list(self._loose_files.values()):
-            if found.name not in self._listed and not self._is_missed_rotation(found):
-                continue
+        for found in self._loose.values():
             for name in origins(found.name):
                 if name in self._files and self._repeats(found, self._files[name]):
                     self.copies[found.name] = name
-                    del self._loose_files[found.name]
                     break
 
     def _repeats(self, copy: Found, original: Found) -> bool:
+        if copy.name not in self._listed and not (self.unclaimed or self._is_missed_rotation(copy)):
+            return False
         try:
             with self._open(copy) as first, self._open(original) as second:
                 if not first.content.head or not second.content.head.startswith(first.content.head):
@@ -133,18 +145,22 @@ class Tracker:
             return False
 
     def _is_missed_rotation(self, found: Found) -> bool:
-        """An unlisted `a.csv.1` that was written after `a.csv` was last seen holds rows that passed through it."""
-        seen = [mark.modified for mark in self._marks.values() if mark.name in origins(found.name) and not mark.gone]
-        return bool(seen) and found.modified > min(seen)
+        """An `a.csv.1` that was written after `a.csv` was last read holds rows that passed through it."""
+        family = unrotated(found.name)
+        if family == found.name:
+            return False
+        changed = [self._marks[key] for key in self._by_family[family]]
+        if any(not (mark.done or mark.gone) and found.modified == mark.modified for mark in changed):
+            return True
+        return family in self._last_seen and found.modified > self._last_seen[family].modified
 
-    def _start_new(self, by_name: Mapping[object, list[str]]) -> None:
-        for found in list(self._loose_files.values()):
-            if found.name in self._listed or (unrotated(found.name) != found.name and self._is_missed_rotation(found)):
-                keys = (f"{found.name}#{number}" for number in count(1))
-                key = next(key for key in keys if key not in self._marks and key not in self.pairs)
-                self._pair(key, found, Mark().at(found))
-                if any(key in self.unclaimed and not self._marks[key].gone for key in by_name[found.name]):
-                    log.info("%s was truncated or rewritten, and is read from its start", found.name)
+    def _start(self, found: Found) -> None:
+        keys = (f"{found.name}#{number}" for number in count(1))
+        earlier = self._last_seen.get(unrotated(found.name), Mark())
+        mark = Mark(header=earlier.header).at(found)
+        self._pair(next(key for key in keys if key not in self._marks), found, mark)
+        if any(key in self.unclaimed and not self._marks[key].gone for key in self._by_name[found.name]):
+            log.info("%s was truncated or rewritten, and is read from its start", found.name)
 
 
 def _summary(chunks: Iterable[bytes]) -> tuple[int, bytes]:

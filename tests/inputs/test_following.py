@@ -1,0 +1,364 @@
+"""Each row of a log is read once, whatever happens to the file. No reader here has ids to fall back on."""
+
+import gzip
+import os
+import random
+import shutil
+from itertools import count
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from fairwatch.plugin import InputError
+from fairwatch_plugins.sources.file import content, following, gathering, parquet
+from support.files import append, follower, leave_alone
+
+HEADER = "n,sex,score\n"
+COLUMNS = ("n", "sex", "score")
+
+
+def rows(start, stop):
+    return "".join(f"{n},{'FM'[n % 2]},0.{n % 97:02}\n" for n in range(start, stop))
+
+
+def numbers(reader):
+    reader.poll()
+    return sorted(int(n) for n in reader.column("n"))
+
+
+def compress(path):
+    packed = path.with_name(path.name + ".gz")
+    packed.write_bytes(gzip.compress(path.read_bytes()))
+    shutil.copystat(path, packed)
+    path.unlink()
+
+
+@pytest.fixture
+def log(tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text(HEADER + rows(0, 10))
+    leave_alone(path, 5)
+    return path
+
+
+@pytest.fixture(params=["log.csv", "log.csv*", "."])
+def reader(log, request):
+    reader = follower(log.parent, request.param, COLUMNS)
+    assert numbers(reader) == list(range(10))
+    return reader
+
+
+def test_a_file_that_has_not_changed_is_not_opened(reader, monkeypatch):
+    monkeypatch.setattr(content.Content, "__init__", None)
+    assert reader.poll() == []
+
+
+def test_of_a_large_log_only_the_ends_and_the_new_rows_are_read(log, monkeypatch):
+    append(log, rows(10, 100_000))
+    reader = follower(log.parent, log.name, COLUMNS)
+    reader.poll()
+    sizes, stored = [], content.Content._stored
+
+    def counted(*arguments):
+        for chunk in stored(*arguments):
+            sizes.append(len(chunk))
+            yield chunk
+
+    monkeypatch.setattr(content.Content, "_stored", counted)
+    append(log, rows(100_000, 100_002))
+    assert [batch.rows.num_rows for batch in reader.poll()] == [2]
+    assert sum(sizes) < 3 * content.HEAD_BYTES < log.stat().st_size
+
+
+@pytest.mark.parametrize("new_name", ["log.csv.1", "log.csv-20250304", "log-2025-03-04.csv", "old.csv"])
+def test_rows_written_just_before_and_after_a_rename_are_read(log, reader, new_name):
+    append(log, rows(10, 12))
+    old = log.rename(log.with_name(new_name))
+    log.write_text(HEADER + rows(14, 40))
+    assert len(numbers(reader)) == 38
+    append(old, rows(12, 14))
+    assert numbers(reader) == list(range(40))
+
+
+def test_a_log_that_is_rotated_and_not_yet_begun_again_is_no_fault(log, reader):
+    log.rename(log.with_name("log.csv.1"))
+    assert numbers(reader) == list(range(10))
+
+
+def test_a_copy_is_not_read_beside_its_original_and_takes_over_at_truncation(log, reader):
+    append(log, rows(10, 12))
+    copy = log.with_name("log.csv.1")
+    copy.write_bytes(log.read_bytes()[:40])
+    assert numbers(reader) == list(range(12))
+    append(log, rows(12, 15))
+    shutil.copy(log, copy)
+    log.write_text(HEADER + rows(15, 50))
+    assert numbers(reader) == list(range(50))
+
+
+def test_a_log_whose_writer_does_not_repeat_the_header_is_read_on_after_truncation(log, reader):
+    shutil.copy(log, log.with_name("log.csv.1"))
+    log.write_text(rows(10, 20))
+    assert numbers(reader) == list(range(20))
+    append(log, rows(20, 22))
+    assert numbers(reader) == list(range(22))
+
+
+def test_a_log_compressed_after_rotation_gives_only_its_unread_rows(log, reader):
+    append(log, rows(10, 12))
+    compress(log.rename(log.with_name("log.csv.1")))
+    log.write_text(HEADER + rows(12, 13))
+    assert numbers(reader) == list(range(13))
+
+
+def test_a_rotation_that_came_and_went_between_two_polls_is_read(log, reader):
+    log.rename(log.with_name("log.csv.2"))
+    log.with_name("log.csv.1").write_text(HEADER + rows(10, 20))
+    log.write_text(HEADER + rows(20, 30))
+    assert numbers(reader) == list(range(30))
+
+
+def test_neighbours_that_the_path_does_not_name_stay_unread(log):
+    log.with_name("log.csv.1").write_text(HEADER + rows(100, 110))
+    leave_alone(log.with_name("log.csv.1"))
+    reader = follower(log.parent, log.name, COLUMNS)
+    reader.poll()
+    log.with_name("log-2.csv").write_text(HEADER + rows(200, 210))
+    log.write_text(HEADER + rows(10, 12))
+    assert numbers(reader) == list(range(12))
+
+
+@pytest.mark.parametrize("stop", [11, 20, 90])
+def test_a_file_overwritten_with_other_rows_is_read_from_its_start(log, reader, stop):
+    log.write_text(HEADER + rows(10, stop))
+    assert numbers(reader) == list(range(stop))
+
+
+def test_an_export_written_again_with_more_rows_gives_only_those(log, reader):
+    log.with_name("next.tmp").write_text(HEADER + rows(0, 500))
+    log.with_name("next.tmp").replace(log)
+    assert numbers(reader) == list(range(500))
+    for caught_at in (0, 2000):
+        log.write_text((HEADER + rows(0, 600))[:caught_at])
+        assert len(numbers(reader)) == 500
+    log.write_text(HEADER + rows(0, 600))
+    assert numbers(reader) == list(range(600))
+
+
+def test_a_file_cut_back_to_its_first_rows_gives_none_of_them_again(log, reader):
+    append(log, rows(10, 500))
+    reader.poll()
+    log.write_text(HEADER + rows(0, 300))
+    leave_alone(log)
+    assert numbers(reader) == list(range(500))
+    append(log, rows(500, 502))
+    assert numbers(reader) == list(range(502))
+
+
+def test_a_cell_corrected_in_the_middle_is_read_where_rows_have_ids(log):
+    log.write_text(HEADER + rows(0, 20_000))
+    leave_alone(log)
+    reader = follower(log.parent, log.name, COLUMNS, identified=True)
+    reader.poll()
+    log.write_text(log.read_text().replace("\n15000,F", "\n15000,M"))
+    reader.poll()
+    assert [row["sex"] for row in reader.rows if row["n"] == "15000"] == ["F", "M"]
+
+
+def test_two_files_with_the_same_rows_both_count_and_two_names_for_one_file_do_not(log):
+    shutil.copy(log, log.with_name("monday.csv"))
+    log.with_name("latest.csv").symlink_to(log)
+    assert numbers(follower(log.parent, ["*.csv", "log.csv"], COLUMNS)) == sorted([*range(10)] * 2)
+
+
+def test_a_file_that_goes_away_and_comes_back_is_not_read_again(log, tmp_path_factory):
+    reader = follower(log.parent, "*.csv", COLUMNS)
+    reader.poll()
+    away = shutil.move(log, tmp_path_factory.mktemp("away"))
+    reader.poll()
+    shutil.copy(away, log)
+    assert numbers(reader) == list(range(10))
+
+
+def test_the_cursor_forgets_files_that_are_long_gone(log, monkeypatch):
+    monkeypatch.setattr(following, "REMEMBERED_SECONDS", -1)
+    reader = follower(log.parent, "*.csv", COLUMNS)
+    for day in range(1, 30):
+        reader.poll()
+        log.unlink()
+        log = log.with_name(f"day{day}.csv")
+        log.write_text(HEADER + rows(day * 10, day * 10 + 10))
+    assert numbers(reader) == list(range(300))
+    assert len(reader.cursor) <= 5
+
+
+def test_a_folder_restored_elsewhere_is_not_read_again(log, reader, tmp_path_factory):
+    restored = shutil.copytree(log.parent, tmp_path_factory.mktemp("new") / "logs", copy_function=shutil.copy)
+    moved = follower(restored, "log.csv", COLUMNS)
+    moved.cursor = reader.cursor
+    assert numbers(moved) == []
+
+
+def test_a_cursor_of_a_newer_version_is_refused(reader):
+    reader.cursor["version"] += 1
+    with pytest.raises(InputError, match="newer fairwatch"):
+        reader.poll()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", 'title\r\nn,sex,score\r\n1,"F, or\r\nso",0.25\r\n2,M,0.5\r\n3,é,0.75\r\n'),
+        ("a.csv", "sex,score,n\nF,0.25,1\nM,0.5,0\nF,0.75,1\nF,0.75,0\nM,1,1\n"),
+        ("a.jsonl", '{"n": 1, "sex": "é", "score": 0.25}\n{"n": 2, "sex": "}", "score": 0.5}\n'),
+    ],
+)
+def test_a_file_written_a_byte_at_a_time_gives_the_rows_of_the_whole_file(tmp_path, name, text):
+    reader = follower(tmp_path, name, COLUMNS)
+    (tmp_path / name).touch()
+    for byte in text.encode():
+        append(tmp_path / name, bytes([byte]))
+        reader.poll()
+    whole = follower(tmp_path, name, COLUMNS, follow=False)
+    whole.poll()
+    assert reader.rows == whole.rows != []
+    assert reader.set_aside == []
+
+
+def test_a_last_row_without_a_line_break_is_read_once_the_file_has_settled_and_once_only(log, reader):
+    append(log, "10,F,0.5")
+    assert numbers(reader) == list(range(10))
+    leave_alone(log)
+    assert numbers(reader) == list(range(11))
+    append(log, "\n" + rows(11, 12))
+    assert numbers(reader) == list(range(12))
+    assert reader.set_aside == []
+
+
+def test_a_row_that_goes_on_after_it_was_read_is_reported_and_not_read_again(log, reader):
+    append(log, "10,F,0.5")
+    leave_alone(log)
+    reader.poll()
+    append(log, "9")
+    reader.poll()
+    append(log, "\n" + rows(11, 12))
+    assert numbers(reader) == list(range(12))
+    assert [(entry.reason, entry.where[:15]) for entry in reader.set_aside] == [("late_line_end", "log.csv line 12")]
+
+
+def test_a_row_that_lacks_cells_waits_however_old_the_file_is(log, reader):
+    append(log, "10,F")
+    leave_alone(log)
+    assert numbers(reader) == list(range(10))
+    append(log, ",0.5\n")
+    assert numbers(reader) == list(range(11))
+    assert reader.set_aside == []
+
+
+def test_a_line_cut_at_the_edge_of_a_writers_buffer_waits_longer(log, reader):
+    append(log, "10,F,0.".rjust(4096 - log.stat().st_size, "\n"))
+    leave_alone(log)
+    assert numbers(reader) == list(range(10))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.jsonl", '{"n": 0, "y": 1}\n{"n": 1, "y": 0}\n{"n": 2, "y": 1}'),
+        ("a.csv", "n,y\n0,1\n1,0\n2,1"),
+        ("a.csv", "n,y\n0,approved\n1,denied\n2,denied"),
+        ("a.csv", "n,y,note\n0,0.1,a\n1,0.2,b\n2,0.3,half a no"),
+    ],
+)
+def test_a_last_row_that_cannot_change_any_more_is_read_at_once(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert numbers(follower(tmp_path, name, ("n", "y"))) == [0, 1, 2]
+
+
+def test_a_gzip_file_is_followed_while_it_is_written(tmp_path):
+    packed = gzip.compress((HEADER + rows(0, 3000)).encode()) + gzip.compress(rows(3000, 3010).encode())
+    reader = follower(tmp_path, "*.gz", COLUMNS)
+    for start in range(0, len(packed), 997):
+        append(tmp_path / "a.csv.gz", packed[start : start + 997])
+        reader.poll()
+    assert numbers(reader) == list(range(3010))
+    assert reader.set_aside == []
+
+
+def test_a_bad_file_is_named_on_every_poll_and_holds_up_no_other(log):
+    log.with_name("bad.csv").write_text("n,gender,score\n1,F,0.5\n")
+    leave_alone(log.with_name("bad.csv"))
+    reader = follower(log.parent, "*.csv", COLUMNS)
+    for stop in (11, 12):
+        append(log, rows(stop - 1, stop))
+        with pytest.raises(InputError, match=r"bad\.csv: there is no column 'sex'"):
+            reader.poll()
+        assert len(reader.rows) == stop
+    log.with_name("bad.csv").write_text(HEADER + rows(12, 13))
+    assert numbers(reader) == list(range(13))
+
+
+def test_a_parquet_file_is_read_once_it_is_whole_and_read_on_when_it_is_written_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "BATCH_ROWS", 300)
+    monkeypatch.setattr(gathering, "_ENOUGH_ROWS", 1)
+    path, reader = tmp_path / "a.parquet", follower(tmp_path, "*.parquet", ("n", "sex"))
+
+    def export(start, stop):
+        pq.write_table(pa.table({"n": range(start, stop), "sex": ["F"] * (stop - start)}), path, row_group_size=170)
+
+    export(0, 100)
+    os.truncate(path, 50)
+    assert numbers(reader) == []
+    for stop in (100, 130, 1000):
+        export(0, stop)
+        reader.poll(stop_after=2)
+        assert numbers(reader) == list(range(stop))
+    path.rename(tmp_path / "b.parquet")
+    export(1000, 2500)
+    assert numbers(reader) == list(range(2500))
+
+
+@pytest.mark.parametrize("path", ["log.csv", "log.csv*"])
+@pytest.mark.parametrize("seed", range(12))
+def test_no_row_is_lost_or_doubled_by_random_writes_rotations_and_crashes(tmp_path, monkeypatch, seed, path):
+    monkeypatch.setattr(content, "CHUNK_BYTES", 200)
+    monkeypatch.setattr(gathering, "_ENOUGH_ROWS", 1)
+    random_ = random.Random(seed)
+    log, reader = tmp_path / "log.csv", follower(tmp_path, path, COLUMNS, settle="1y")
+    clock, written, held = count(log.parent.stat().st_mtime_ns - 10**12, 10**9), 0, HEADER
+
+    def write(text):
+        append(log, text)
+        os.utime(log, ns=(now := next(clock), now))
+
+    write("")
+    reader.poll()
+    for _ in range(60):
+        step = random_.choice(["write", "write", "write", "poll", "poll", "crash", "rename", "copy", "compress"])
+        if step == "write":
+            held += rows(written, written := written + random_.randint(1, 40))
+            cut = random_.randint(0, len(held))
+            write(held[:cut])
+            held = held[cut:]
+        elif step in ("poll", "crash"):
+            reader.poll(stop_after=random_.randint(0, 2) if step == "crash" else None)
+        elif step == "compress":
+            for old in list(tmp_path.glob("log.csv.*[0-9]")):
+                compress(old)
+        else:
+            write(held)
+            for old in sorted(tmp_path.glob("log.csv.*"), key=lambda old: -int(old.name.split(".")[2])):
+                number = old.name.split(".")[2]
+                old.rename(old.with_name(old.name.replace(number, str(int(number) + 1))))
+            if step == "copy":
+                shutil.copy2(log, tmp_path / "log.csv.1")
+                reader.poll(stop_after=random_.randint(0, 3))
+                os.truncate(log, 0)
+            else:
+                log.rename(tmp_path / "log.csv.1")
+            write("")
+            held = HEADER
+    write(held)
+    assert numbers(reader) == list(range(written))
+    assert reader.set_aside == []
