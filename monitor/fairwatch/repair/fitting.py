@@ -128,7 +128,7 @@ class Fitter:
         parts = self.columns.attributes[self.attribute]
         wanted = tuple(group_key(self.columns.protected[part].reference) for part in parts)
         named = self.columns.has_named_reference(self.attribute) and wanted in sample.keys
-        reference = sample.keys.index(wanted) if named else int(sample.tally.sizes().argmax())
+        reference = sample.keys.index(wanted) if named else int(sample.sizes.argmax())
         return Context(model=self.model, attribute=self.attribute, reference=reference, named_reference=named)
 
     def _as_needed(self, tally: Tally) -> Tally:
@@ -139,7 +139,7 @@ class Fitter:
 
     def _usable(self, sample: Sample) -> tuple[Sample, list[str]]:
         """The groups that can be fitted, and a note on each that cannot."""
-        tally, sizes = sample.tally, sample.tally.sizes()
+        tally, sizes = sample.tally, sample.sizes
         small = sizes < max(self.model.min_rows, np.finfo(float).tiny)
         left_out = dict.fromkeys(np.flatnonzero(sizes == 0).tolist(), "") | {
             **self._repair.leaves_out(self._as_needed(tally))
@@ -169,7 +169,7 @@ class Fitter:
 
     def _check(self, fitted: Fitted, sample: Sample, beside: Sequence["Fitter"] | None) -> Checked:
         covered = sample.of_groups(fitted.sample.keys, fitted.sample.tally.groups)
-        if np.count_nonzero(covered.tally.sizes()) < 2:
+        if np.count_nonzero(covered.sizes) < 2:
             raise InputError("the rows to check the plan on hold fewer than two of its groups")
         trial, rule = Trial(covered.tally, self._context(covered), scoreless=self._scoreless), fitted.plan.rule
         after, notes = trial.after(rule), []
@@ -230,7 +230,7 @@ class Fitter:
             ),
             groups=tuple(
                 Group(name=name, keys=keys, rows=rows)
-                for name, keys, rows in zip(tally.groups, sample.keys, tally.sizes().tolist(), strict=True)
+                for name, keys, rows in zip(tally.groups, sample.keys, sample.sizes.tolist(), strict=True)
             ),
             score=columns.score.column if columns.score else None,
             threshold=columns.threshold,

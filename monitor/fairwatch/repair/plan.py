@@ -26,7 +26,7 @@ DECISION_CUTOFF = 0.5
 
 _ABSENT = object()  # An argument that was left out, where None is a row's missing value.
 _NO_FEATURES = np.empty((1, 0))
-_NEEDS_ID = "this plan is randomised, so it needs each row's `id` to give one person one answer"
+_NEEDS_ID = "this plan is randomised, so it needs each row's `id` (--id in a command) to give one person one answer"
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fairwatch.plugin import Field, InputError, Tally
 from fairwatch.repair.draws import key_for
 from fairwatch.repair.run import Floats
 from fairwatch.stats.splitting import thinned
+from fairwatch.stats.transport import group_slices
 
 MAX_REPAIRED_GROUPS = 250
 
@@ -21,6 +23,11 @@ class Sample:
 
     tally: Tally
     keys: tuple[tuple[str, ...], ...]
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """How many people each group has."""
+        return np.array([self.tally.weight[cells].sum() for cells in group_slices(self.tally.group, len(self.keys))])
 
     def of_groups(self, keys: Sequence[tuple[str, ...]], names: Sequence[str]) -> "Sample":
         """The people of these groups alone, numbered in this order."""

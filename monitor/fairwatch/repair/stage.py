@@ -53,7 +53,8 @@ class _Shadow:
         self.window = self._window()
         self._path = setup.base / settings.out if settings.out else setup.folder / "repairs" / f"{settings.title}.json"
         self._fitter: Fitter | None = None
-        self._last: tuple[Outcome, View, bool] | None = None
+        self._last: tuple[Outcome, float, bool] | None = None
+        """The last outcome, the window's rows at the time, and whether the source had been read to its end."""
         try:
             self._bound()
         except PluginError:
@@ -95,19 +96,16 @@ class _Shadow:
             except PluginError as error:
                 log.debug("repair failed", exc_info=True)
                 outcome = Outcome(now, reason=str(error), error=str(error))
-            self._last = outcome, view, cycle.caught_up
+            self._last = outcome, view.evaluation.rows, cycle.caught_up
         return self._last[0]
 
-    def _is_due(self, cycle: Cycle, view: View, last: Outcome, seen: View, was_caught_up: bool) -> bool:
+    def _is_due(self, cycle: Cycle, view: View, last: Outcome, rows_then: float, was_caught_up: bool) -> bool:
         overdue = not 0 <= cycle.now / _MICROSECONDS - last.time < self.settings.every.total_seconds()
         if overdue or last.error:
             return overdue  # A plugin that hangs must not hold up every cycle.
-        if view.tallies is seen.tallies:
-            return False
         # Figures from a backlog, or from a window that has since filled or emptied, would mislead for long.
-        rows, rows_then = view.evaluation.rows, seen.evaluation.rows
-        outdated = (cycle.caught_up and not was_caught_up) or not rows_then / 2 < rows < 2 * rows_then
-        return outdated or last.figures is None
+        resized = not rows_then / 2 < view.evaluation.rows < 2 * rows_then
+        return (cycle.caught_up and not was_caught_up) or (view.changed and (resized or last.figures is None))
 
     def _attempt(self, cycle: Cycle, view: View) -> Outcome:
         fitter, min_rows = self._bound(), self._setup.monitor.min_rows
@@ -120,7 +118,7 @@ class _Shadow:
         if (view.tallies.tally(self.attribute).sizes() >= 2 * min_rows).sum() < 2:
             raise too_few
         earlier, later, split = self._samples(fitter, cycle, view)
-        if any((part.tally.sizes() >= min_rows).sum() < 2 for part in (earlier, later)):
+        if any((part.sizes >= min_rows).sum() < 2 for part in (earlier, later)):
             raise too_few
         fitted = fitter.fit(earlier)
         checked = fitter.check(fitted, later, beside=fitter.companions(self._setup.registry))
@@ -143,9 +141,8 @@ class _Shadow:
 
     def _samples(self, fitter: Fitter, cycle: Cycle, view: View) -> tuple[Sample, Sample, int | None]:
         """The rows to fit on and those to check on; and the time that parts them, if one does."""
-        start, end = (
-            None if t is None else round(t * _MICROSECONDS) for t in (view.evaluation.start, view.evaluation.end)
-        )
+        length = self.window.length
+        start, end = (cycle.now + 1 - length // timedelta(microseconds=1), cycle.now + 1) if length else (None, None)
         store, holdout = cycle.store, self.settings.holdout
         split = store.time_quantile(start, end, 1 - holdout)
         parts = [

@@ -75,7 +75,11 @@ class QuantileMap(Options):
         )
 
     def move(self, group: int, values: Floats, draw: Floats) -> Floats:
-        return self.center.ranks.quantile(self.groups[group].ranks.rank(_steps(values, self.grid), draw))
+        # Looking values up in rising order is so much quicker that it pays for the sort.
+        order, moved = values.argsort(), np.empty(len(values))
+        ranks = self.groups[group].ranks.rank(_steps(values[order], self.grid), draw[order])
+        moved[order] = self.center.ranks.quantile(ranks)
+        return moved
 
     @property
     def rank_error(self) -> float:
