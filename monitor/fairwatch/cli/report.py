@@ -1,0 +1,74 @@
+"""`fairwatch report`."""
+
+from datetime import datetime
+from pathlib import Path
+
+import click
+from pydantic import TypeAdapter, ValidationError
+
+from fairwatch.alerts.timing import micros
+from fairwatch.config.alerts import Instant
+from fairwatch.config.loader import load_config
+from fairwatch.daemon.control import perform
+from fairwatch.plugin import InputError
+from fairwatch.repair.document import replacing
+
+
+def _time(_context: click.Context, _option: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    try:
+        return micros(TypeAdapter[datetime](Instant).validate_python(text))
+    except ValidationError as error:
+        raise click.BadParameter(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
+
+def _some_text(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    if text is not None and not text.strip():
+        raise click.BadParameter("it cannot be empty")
+    return text
+
+
+@click.command("report")
+@click.argument("config", type=click.Path(path_type=Path))
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The HTML file to write. A name that ends in .csv gets the tables alone.",
+)
+@click.option("--from", "start", metavar="TIME", callback=_time, help="The start, such as 2026-01-01. UTC by default.")
+@click.option("--to", "end", metavar="TIME", callback=_time, help="The end, which is not included: 2026-04-01 for Q1.")
+@click.option("--monitor", "monitors", metavar="NAME", multiple=True, help="Only this monitor. Repeatable.")
+@click.option(
+    "--sex", metavar="ATTRIBUTE", callback=_some_text, help="Local Law 144's sex, if its name does not show it."
+)
+@click.option("--race", metavar="ATTRIBUTE", callback=_some_text, help="Likewise, its race or ethnicity.")
+@click.option(
+    "--exclude-small",
+    metavar="JUSTIFICATION",
+    callback=_some_text,
+    help="Leave categories under 2% out of Local Law 144's ratios. The rule asks for your reason, which is printed.",
+)
+def command(
+    config: Path, out: Path, start: int | None, end: int | None, monitors: tuple[str, ...], **options: str | None
+) -> None:
+    """Write the audit report for a period; by default, all of time.
+
+    It works while the daemon runs, and reaches back beyond the retention of the rows.
+    """
+    if start is not None and end is not None and start >= end:
+        raise InputError("--to must be later than --from; for one day, give the next day")
+    if out.suffix.lower() in (".pdf", ".xlsx", ".docx", ".json"):
+        raise InputError(f"a report is .html or .csv, and not {out.suffix}; for a PDF, print the HTML from a browser")
+    if not out.absolute().parent.is_dir():
+        raise InputError(f"the folder {out.parent} does not exist")
+    loaded, csv = load_config(config), out.suffix.lower() == ".csv"
+    if out.exists() and out.samefile(config):
+        raise InputError(f"{out} is the configuration; write the report to another file")
+    made = perform(loaded, "report", monitors=list(monitors), start=start, end=end, csv=csv, options=options)
+    with replacing(out) as scratch:
+        # The byte order mark makes Excel read the file as UTF-8.
+        scratch.write_bytes(made["text"].encode("utf-8-sig" if csv else "utf-8"))
+    for note in (*made["notes"], f"Wrote {out}"):
+        click.echo(note, err=True)

@@ -1,0 +1,1 @@
+"""The demo: real scores through the real daemon."""

@@ -1,0 +1,57 @@
+"""Fills in the demo's past, then serves it with the real daemon while the log goes on growing."""
+
+import logging
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from fairwatch.alerts.stage import AlertStage
+from fairwatch.config.daemon import Address
+from fairwatch.config.loader import LoadedConfig, load_config
+from fairwatch.daemon.fleet import Fleet
+from fairwatch.daemon.service import serve
+from fairwatch.demo.story import CONFIG, HOUR, Story
+from fairwatch.history.stage import HistoryStage
+
+_SECONDS_PER_LIVE_ROW = 1
+
+
+def run_demo(listen: Address, on_ready: Callable[[str, Path], object]) -> None:
+    """`on_ready` is told the page's address and the configuration file. All files are gone when it returns."""
+    # Until the daemon takes the signals over, SIGTERM must unwind as Ctrl-C does, or the folder would stay.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="fairwatch-demo-") as folder:
+        config = Path(folder) / "fairwatch.yml"
+        config.write_text(CONFIG.format(listen=listen), encoding="utf-8")
+        loaded, now = load_config(config), time.time()
+        story = Story(config.with_name("predictions.csv"), now)
+        _fill_past(loaded, story, now)
+        done = threading.Event()
+        writer = threading.Thread(target=_keep_writing, args=(story, done), name="demo")
+        writer.start()
+        try:
+            serve(loaded, lambda url: on_ready(url, config), level=logging.WARNING)
+        finally:
+            done.set()
+            writer.join()
+
+
+def _fill_past(loaded: LoadedConfig, story: Story, now: float) -> None:
+    """Real cycles on a clock that is set back; more of them just after the deployment, when the alert comes."""
+    times = [*range(round(story.start) + 24 * HOUR, round(story.deployment), 4 * HOUR)]
+    times += [round(story.deployment) + hours * HOUR for hours in (0, 1, 2, 3, 4, 6, 8, 11, 14, 17, 20, 24, 27)]
+    # A shadow repair keeps no history, so the daemon's own first cycle is soon enough to fit it.
+    with Fleet(loaded, stages=(AlertStage, HistoryStage)) as fleet:
+        (runner,) = fleet.runners.values()
+        for moment in times:
+            story.write_until(moment)
+            runner.cycle(moment * 1_000_000)
+    story.write_until(now)
+
+
+def _keep_writing(story: Story, done: threading.Event) -> None:
+    while not done.wait(_SECONDS_PER_LIVE_ROW):
+        story.write([time.time()])

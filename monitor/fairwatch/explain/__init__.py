@@ -1,0 +1,1 @@
+"""Why a gap moved between two periods."""

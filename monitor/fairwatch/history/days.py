@@ -1,0 +1,111 @@
+"""Daily cells: each UTC day's counts, copied from the store so that a report can outlast the rows."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairwatch.config.columns import Columns
+from fairwatch.evaluate.cells import Cells
+from fairwatch.evaluate.layout import Layout, group_column
+from fairwatch.evaluate.vocabulary import Vocabulary
+from fairwatch.history.database import DAY, Day, History
+
+if TYPE_CHECKING:
+    from fairwatch.store.monitor import MonitorStore
+
+MAX_CROSSED_ATTRIBUTES = 4
+_DAYS_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class DailyCells:
+    tables: Sequence[Cells]
+    names: dict[str, Sequence[str]]
+    """What each code stands for. The store's codes change when it starts afresh."""
+
+    def pack(self) -> bytes:
+        header = {"names": self.names, "tables": [[list(table.columns), table.score_step] for table in self.tables]}
+        arrays = [array for table in self.tables for array in (*table.columns.values(), table.weight, table.rows)]
+        packed = io.BytesIO()
+        np.savez_compressed(packed, np.array(json.dumps(header)), *arrays)
+        return packed.getvalue()
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> DailyCells:
+        with np.load(io.BytesIO(packed), allow_pickle=False) as file:
+            arrays = iter([file[name] for name in file.files])
+        header = json.loads(next(arrays).item())
+        tables = [
+            Cells({name: next(arrays) for name in names}, next(arrays), next(arrays), step)
+            for names, step in header["tables"]
+        ]
+        return cls(tables, header["names"])
+
+
+def _requests(columns: Columns) -> list[tuple[str, ...]]:
+    """A few attributes are kept crossed, so that a report can still make any intersection of them."""
+    if 1 < len(columns.protected) <= MAX_CROSSED_ATTRIBUTES:
+        columns = columns.model_copy(update={"intersections": (tuple(columns.protected),)})
+    wanted = Layout(columns).narrow_requests()
+    return [names for names in wanted if not any(set(names) < set(other) for other in wanted)]
+
+
+def _by_day(cells: Cells) -> dict[int, Cells]:
+    order = np.argsort(cells["time"], kind="stable")
+    days, starts = np.unique(cells["time"][order], return_index=True)
+    plain = replace(cells, columns={name: values for name, values in cells.columns.items() if name != "time"})
+    return {day: plain.take(chosen) for day, chosen in zip(days.tolist(), np.split(order, starts[1:]), strict=False)}
+
+
+def outlines(store: MonitorStore) -> dict[int, Cells]:
+    """For each day that the store has rows of, the few counts that any new row, label or join would change."""
+    layout = store.layout
+    outcomes = [name for name in ("decision", "labelled", "label") if name in layout.names]
+    groups = [group_column(name) for name in store.columns.protected][:MAX_CROSSED_ATTRIBUTES]
+    return _by_day(store.buckets([*groups, *(name for name in outcomes if not layout.is_wide([name]))], DAY))
+
+
+def store_prevails(store: MonitorStore, now: int, held: Cells, kept: Day | None) -> bool:
+    """Whether the store's rows of a day are a better record than its daily cells. Retention may have taken some."""
+    keep_for, deleted_before = store.columns.keep_for, store.ledger.deleted_before
+    cuts = [deleted_before, None if keep_for is None else now - keep_for.total_seconds() * 1e6]
+    if kept is None or all(cut is None or cut <= kept.day for cut in cuts):
+        return True
+    return bool(held.weight.sum() >= kept.people * (1 - 1e-9))
+
+
+def _digest(outline: Cells, configuration: int) -> str:
+    merged = outline.merged(list(outline.columns))
+    arrays: list[NDArray[Any]] = [*merged.columns.values(), merged.rows, np.array(configuration)]
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+
+
+def _names(vocabulary: Vocabulary, columns: Columns, tables: Sequence[Cells]) -> dict[str, Sequence[str]]:
+    coded = {name for table in tables for name in table.columns if name.startswith(("group:", "given:"))}
+    return {name: vocabulary.names(columns, name) for name in sorted(coded)}
+
+
+def copy_days(history: History, store: MonitorStore, now: int, configuration: int) -> None:
+    """Copy each day that has changed. Copying a day twice does no harm."""
+    kept, changed = history.days(), []
+    for start, outline in outlines(store).items():
+        day = Day(start, float(outline.weight.sum()), _digest(outline, configuration), configuration)
+        if store_prevails(store, now, outline, kept.get(start)) and (
+            start not in kept or kept[start].digest != day.digest
+        ):
+            changed.append(day)
+    for at in range(0, len(changed), _DAYS_AT_ONCE):
+        batch = changed[at : at + _DAYS_AT_ONCE]
+        span = batch[0].day, batch[-1].day + DAY
+        tables = [_by_day(store.buckets(names, DAY, *span)) for names in _requests(store.columns)]
+        for day in batch:
+            cells = [table[day.day] for table in tables]
+            history.save_day(day, DailyCells(cells, _names(store.vocabulary, store.columns, cells)).pack())

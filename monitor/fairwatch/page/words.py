@@ -1,0 +1,143 @@
+"""Figures, times and verdicts as the page and the report print them."""
+
+import math
+from datetime import UTC, datetime
+
+from fairwatch.config.columns import Columns
+from fairwatch.evaluate.results import Finding
+from fairwatch.export import table
+from fairwatch.export.documents import favourable_outcome
+from fairwatch.plugin import Limit
+
+_TITLES = {
+    "tpr_gap": "True positive rate gap",
+    "fpr_gap": "False positive rate gap",
+    "wasserstein": "Wasserstein distance",
+}
+_RATIOS = ("disparate_impact", "conditional_disparate_impact", "exposure_ratio")
+_GAPS = ("parity_gap", "tpr_gap", "fpr_gap")
+_WEEK_SECONDS = 6 * 86400
+
+
+def title(metric: str) -> str:
+    return _TITLES.get(metric, metric.replace("_", " ").capitalize())
+
+
+def figure(value: float | None, limit: Limit | None = None) -> str:
+    """Three decimals, or as many more as it takes not to look equal to 0 or to a limit."""
+    if value is None:
+        return "–"
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    if 0 < abs(value) < 0.0005 or abs(value) >= 1e9:
+        return f"{value:.1e}".replace("-", "−")
+    ends = [end for end in (limit.min, limit.max) if end is not None and end != value] if limit else []
+    fewest = 3 if abs(value) < 100 else 1
+    digits = next((d for d in range(fewest, 12) if all(round(value, d) != round(end, d) for end in ends)), 12)
+    return f"{value + 0.0:,.{digits}f}".replace("-", "−")
+
+
+def count(people: float | None) -> str:
+    return "–" if people is None else f"{people:,.1f}".removesuffix(".0")
+
+
+def percent(share: float | None, digits: int = 1) -> str:
+    return "–" if share is None else f"{share:.{digits}%}".replace("-", "−")
+
+
+def moment(time: float | str) -> datetime:
+    """From seconds since 1970, or from RFC 3339."""
+    return datetime.fromisoformat(time) if isinstance(time, str) else datetime.fromtimestamp(time, UTC)
+
+
+def when(time: float | str | None, now: float | None = None) -> str:
+    """`Tuesday 14:05 UTC` within the days before `now`, else the date."""
+    if time is None:
+        return "never"
+    at = moment(time)
+    if now is not None and 0 <= now - at.timestamp() < _WEEK_SECONDS:
+        return f"{at:%H:%M} UTC today" if at.date() == moment(now).date() else f"{at:%A %H:%M} UTC"
+    return f"{at.day} {at:%b %Y %H:%M} UTC"
+
+
+def window_name(window: str) -> str:
+    return "all time" if window == "all" else f"the last {window}"
+
+
+def favourable(columns: Columns) -> str:
+    """Which outcome counts as good for the person, also for a model that makes no decisions."""
+    if columns.score and not columns.has_decisions:
+        return f"{columns.score.column} is {'low' if columns.adverse else 'high'}"
+    return favourable_outcome(columns) or "the rank is near the top"
+
+
+def limit_text(limit: Limit) -> str:
+    if limit.min is not None and limit.max is not None:
+        return f"{limit.min:.4g} to {limit.max:.4g}".replace("-", "−")
+    return f"at least {limit.min:.4g}" if limit.max is None else f"at most {limit.max:.4g}"
+
+
+def state_of(finding: Finding) -> str | None:
+    return "withheld" if finding.withheld else finding.verdict
+
+
+def margin(finding: Finding) -> tuple[float, float] | None:
+    """The nearer end of the limit, and how far the estimate lies beyond it; negative within it."""
+    limit, value = finding.reading.limit, finding.reading.value
+    if limit is None or value is None:
+        return None
+    ends = [(end, side * (value - end)) for end, side in ((limit.min, -1), (limit.max, 1)) if end is not None]
+    return max(ends, key=lambda pair: pair[1] / (abs(pair[0]) or 1), default=None)
+
+
+def severity(finding: Finding) -> tuple[int, bool, float]:
+    """The terminal's order, with a place for readings that have no value or no limit."""
+    order = ("breach", "undecided", "undefined", "pass", "withheld", None)
+    if finding.reading.limit is None:
+        return order.index(None), True, 0
+    return order.index(state_of(finding)), *table.severity(finding)[2:]
+
+
+def sentence(finding: Finding, since: str | None = None) -> str:
+    """The finding and its verdict in plain words."""
+    reading = finding.reading
+    who = f"{title(finding.metric)} of {reading.group or finding.attribute}"
+    if reading.value is None:
+        return f"{who} cannot be judged: {reading.reason}."
+    said = reading.sentence or f"{who} is {figure(reading.value, reading.limit)}"
+    if (nearest := margin(finding)) is None:
+        return f"{said}."
+    limit = f"the {abs(nearest[0]):.4g} limit"
+    if finding.verdict == "breach":
+        return f"{said}; beyond {limit}{f' since {since}' if since else ''}."
+    if finding.verdict == "pass":
+        return f"{said}; within {limit}."
+    return f"{said}; {'beyond' if finding.beyond_limit else 'within'} {limit}, but not yet by more than noise."
+
+
+def rows_to_decide(finding: Finding) -> float | None:
+    """How many more of the group's rows would clear the limit, if the estimate held and intervals shrank as 1/√n."""
+    reading, nearest = finding.reading, margin(finding)
+    if finding.verdict != "undecided" or nearest is None or reading.value is None or not nearest[1]:
+        return None
+    bound = reading.high if nearest[0] > reading.value else reading.low
+    if bound is None or math.isinf(bound):
+        return None
+    value, end = reading.value, nearest[0]
+    if finding.metric in _RATIOS and min(value, end, bound) > 0:
+        value, end, bound = math.log(value), math.log(end), math.log(bound)
+    more = reading.rows * (((bound - value) / (end - value)) ** 2 - 1)
+    return math.ceil(float(f"{more:.2g}")) if more > 0 else None
+
+
+def outlook(finding: Finding) -> str | None:
+    """For an undecided reading, what would decide it."""
+    if finding.verdict != "undecided":
+        return None
+    more = rows_to_decide(finding)
+    if more is None:
+        on_limit = (margin(finding) or (0, 1))[1] == 0
+        return "The estimate is on the limit itself." if on_limit else "Too few rows to say how many would decide it."
+    # The other intervals are conservative, and narrow more slowly than 1/√n.
+    amount = "About" if finding.metric in (*_RATIOS, *_GAPS) else "At least about"
+    return f"{amount} {more:,} more rows would decide it."

@@ -1,0 +1,54 @@
+"""The report's tables as one CSV file."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping, Sequence
+
+from fairwatch.evaluate.results import as_count
+from fairwatch.export.documents import spreadsheet_safe
+from fairwatch.report.subject import Subject
+
+_COLUMNS = (
+    *("monitor", "period", "table", "measure", "attribute", "category", "people", "selected", "rate", "impact_ratio"),
+    *("low", "high", "below_four_fifths", "reference", "unknown_people", "median", "note"),
+)
+
+
+def _rows(subject: Subject) -> Iterator[Mapping[str, object]]:
+    for table in (*subject.tables.four_fifths, *subject.tables.local_law):
+        for each in table.categories:
+            yield {
+                "table": table.rule,
+                "measure": table.measure,
+                "attribute": table.attribute,
+                "category": each.name,
+                "people": as_count(each.people),
+                "selected": as_count(each.selected),
+                "rate": each.rate,
+                "impact_ratio": each.ratio,
+                "low": each.low,
+                "high": each.high,
+                "below_four_fifths": None if each.ratio is None else str(each.below_four_fifths).lower(),
+                "reference": table.reference,
+                "unknown_people": as_count(table.unknown),
+                "median": table.median,
+                "note": each.note,
+            }
+    # The file may travel without the report, so it carries the same warnings.
+    notes = [*subject.caveats, *subject.tables.missing]
+    if justification := subject.options.exclude_small:
+        notes.append(f"Categories under 2% are left out of Local Law 144's ratios: {justification}")
+    if subject.score_step:
+        notes.append(f"Scores were rounded to steps of {subject.score_step:g}.")
+    yield from ({"table": "note", "note": note} for note in notes)
+
+
+def tables_csv(subjects: Sequence[Subject]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, _COLUMNS)
+    writer.writeheader()
+    for subject in subjects:
+        for row in _rows(subject):
+            cells = {"monitor": subject.name, "period": subject.period, **row}
+            writer.writerow({name: spreadsheet_safe(cell) for name, cell in cells.items()})
+    return text.getvalue()
