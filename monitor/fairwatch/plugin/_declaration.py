@@ -10,7 +10,7 @@ from fairwatch.plugin.repair import Repair, Rule
 SNAKE_CASE = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
 
 # The host's stages are reported under the same `plugin` label.
-_STAGES = ("alerts", "repairs", "history")
+_STAGES = ("alerts", "repairs", "history", "retention")
 # These endings mean something else to Prometheus, or belong to the bounds of another metric.
 _RESERVED_ENDINGS = ("_lower", "_upper", "_total", "_count", "_sum", "_bucket", "_info", "_created", "_rows")
 # A metric is exported as fairwatch_<name>. Whole families are kept, so that a new series of the host breaks no plugin.
