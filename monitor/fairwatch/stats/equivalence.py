@@ -20,6 +20,7 @@ RangeSource: TypeAlias = Literal["declared", "observed", "exceeded"]
 # The standard error cannot see rare values that the sample missed. Values that alone would carry W_p past Δ0 must be
 # expected this many times in the smaller sample.
 _EXPECTED_RARE_VALUES = 50
+_COARSE_LEVELS = np.linspace(0, 1, 513)
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,13 @@ class Estimate:
     def upper_bound(self, alpha: float) -> float:
         return self.distance - float(ndtri(alpha)) * self.standard_error
 
+    def upper_bound_on_power_scale(self, alpha: float) -> float:
+        """As published, from the test on W_p^p. For p > 1 it certifies too often in small or tied samples."""
+        return float(self.unit * (self.cost - float(ndtri(alpha)) * self.cost_error) ** (1 / self.p))
+
+    def p_value_on_power_scale(self, limit: float) -> float:
+        return float(ndtr((self.cost - (limit / self.unit) ** self.p) / self.cost_error))
+
     def p_value(self, limit: float) -> float:
         """Of H0: W_p ≥ limit."""
         return float(ndtr((self.distance - limit) / self.standard_error))
@@ -80,41 +88,53 @@ def band_width(size: float, alpha: float) -> float:
     return math.sqrt(math.log(4 / alpha) / (2 * size))
 
 
-def _steps(end: float, *cuts: Floats) -> tuple[Floats, Floats]:
-    """The middles and widths of the pieces into which these cuts divide (0, end)."""
-    edges = np.sort(np.clip(np.concatenate([[0.0, end], *cuts]), 0, end))
-    widths = np.diff(edges)
-    real = widths > 0
-    return (edges[:-1] + widths / 2)[real], widths[real]
+def _on_common_steps(end: float, *curves: tuple[Floats, Floats]) -> tuple[Floats, list[Floats]]:
+    """The widths of the pieces of (0, end) on which all these step functions are constant, and their heights there.
+
+    Each is given as its rising jump points and its heights, of which there is one more.
+    """
+    jumps = np.concatenate([points for points, _ in curves])
+    # A stable sort merges rising runs in linear time.
+    order = np.argsort(jumps, kind="stable")
+    owner = np.repeat(np.arange(len(curves), dtype=np.int8), [len(points) for points, _ in curves])
+    owner = np.concatenate([np.array([-1], np.int8), owner[order]])
+    widths = np.diff(np.concatenate([[0.0], jumps[order].clip(0, end), [end]]))
+    return widths, [heights[np.cumsum(owner == at)] for at, (_, heights) in enumerate(curves)]
 
 
 def _norm(gaps: Floats, widths: Floats, p: float) -> float:
+    """Of the positive part of `gaps`."""
+    gaps = np.where(widths > 0, gaps.clip(0), 0.0)
     largest = float(gaps.max(initial=0))
-    return float(largest * weighted_sum(widths, (gaps / largest) ** p) ** (1 / p)) if largest > 0 else 0.0
+    if not 0 < largest < math.inf:
+        return largest
+    return float(largest * weighted_sum(widths, (gaps / largest) ** p) ** (1 / p))
 
 
 def dkw_lower(first: Distribution, second: Distribution, p: float, alpha: float) -> float:
     """A lower bound on W_p for any distributions and sizes: the distance between the two bands."""
     shift = band_width(first.size, alpha) + band_width(second.size, alpha)
-    gaps, widths = [], []
+    if shift >= 1:
+        return 0.0
+    sides = []
     for above, below in ((first, second), (second, first)):
-        # Where one band is clear of the other at all, it is so at the start of one of its own steps.
-        starts = np.concatenate([[0.0], above.levels[:-1]])
-        if shift < 1 and (above.values > below.quantile(starts + shift)).any():
-            middles, pieces = _steps(1 - shift, above.levels, below.levels - shift)
-            gaps.append(np.maximum(above.quantile(middles) - below.quantile(middles + shift), 0))
-            widths.append(pieces)
-    return _norm(np.concatenate(gaps), np.concatenate(widths), p) if gaps else 0.0
+        # Most sides have no gap at all, which a coarse look can prove.
+        if (above.quantile(_COARSE_LEVELS[1:]) > below.quantile(_COARSE_LEVELS[:-1] + shift)).any():
+            curves = (above.levels[:-1], above.values), (below.levels[:-1] - shift, below.values)
+            widths, (higher, lower) = _on_common_steps(1 - shift, *curves)
+            sides.append(_norm(higher - lower, widths, p))
+    return _norm(np.array(sides), np.ones(len(sides)), p)
 
 
 def dkw_upper(first: Distribution, second: Distribution, p: float, span: tuple[float, float], alpha: float) -> float:
     """An upper bound on W_p for any distributions within `span`, which must be known without the data."""
-    samples = [(sample, band_width(sample.size, alpha)) for sample in (first, second)]
-    cuts = [np.append(sample.levels, 0) + side * width for sample, width in samples for side in (-1, 1)]
-    middles, widths = _steps(1, *cuts)
-    lowest = [np.where(middles > width, sample.quantile(middles - width), span[0]) for sample, width in samples]
-    highest = [np.where(middles + width <= 1, sample.quantile(middles + width), span[1]) for sample, width in samples]
-    return _norm(np.maximum(highest[0] - lowest[1], highest[1] - lowest[0]), widths, p)
+    curves = []
+    for sample in (first, second):
+        width = band_width(sample.size, alpha)
+        curves.append((np.append(0, sample.levels[:-1]) + width, np.append(span[0], sample.values)))
+        curves.append((sample.levels - width, np.append(sample.values, span[1])))
+    widths, (first_low, first_high, second_low, second_high) = _on_common_steps(1, *curves)
+    return _norm(np.maximum(first_high - second_low, second_high - first_low), widths, p)
 
 
 def mcdiarmid_upper(found: Estimate, span: tuple[float, float], alpha: float) -> float:
@@ -135,6 +155,8 @@ class Certificate:
     """Where `high` comes from. `low` always comes from the DKW bands."""
     range: RangeSource
     """`exceeded` where a value lies outside the declared range, which then gives way to the observed one."""
+    normal_bound: float
+    """The upper bound by the normal approximation, safe or not; infinite where the estimate is degenerate."""
     smallest_limit: float
     """The smallest Δ0 that these samples certify; infinite if there is none."""
     p_value: float | None
@@ -179,14 +201,14 @@ def certify(
             return mcdiarmid_upper(found, reach, alpha) + step, "mcdiarmid"
         return dkw_upper(first, second, p, reach, alpha) + step, "dkw"
 
+    normal = math.inf if found.degenerate else min(found.upper_bound(alpha), extent if declared else math.inf) + step
     if found.degenerate and not declared:
-        return Certificate(found, low, math.inf, "none", source, math.inf, None)
+        return Certificate(found, low, math.inf, "none", source, normal, math.inf, None)
     if found.degenerate or finite_sample:
         high, method = finite_bound()
         high = high if declared else max(high, safe_from)
-        return Certificate(found, low, high, method, source, high, None)
+        return Certificate(found, low, high, method, source, normal, high, None)
 
-    normal = min(found.upper_bound(alpha), extent if declared else math.inf) + step
     smallest = max(normal, safe_from)
     safe_at_limit = limit is not None and limit >= safe_from
     if declared and (normal < safe_from or (limit is not None and not safe_at_limit)):
@@ -194,7 +216,7 @@ def certify(
         if high < safe_from:
             smallest = high
         if not safe_at_limit and (limit is not None or high < safe_from):
-            return Certificate(found, low, high, method, source, smallest, None)
+            return Certificate(found, low, high, method, source, normal, smallest, None)
     if limit is not None and safe_at_limit:
-        return Certificate(found, low, normal, "normal", source, smallest, found.p_value(limit - step))
-    return Certificate(found, low, smallest, "normal", source, smallest, None)
+        return Certificate(found, low, normal, "normal", source, normal, smallest, found.p_value(limit - step))
+    return Certificate(found, low, smallest, "normal", source, normal, smallest, None)

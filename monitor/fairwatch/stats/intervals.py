@@ -32,6 +32,13 @@ def wilson(k: ArrayLike, n: ArrayLike, alpha: float = 0.05, *, cautious: bool = 
     return low, high
 
 
+def _both_rates(
+    k0: ArrayLike, n0: ArrayLike, k1: ArrayLike, n1: ArrayLike, alpha: float, cautious: bool
+) -> list[tuple[Floats, Floats, Floats]]:
+    # Combining two exact intervals is not exact, so caution gives each half of alpha.
+    return [_rate_with_bounds(k, n, alpha / 2 if cautious else alpha, cautious) for k, n in ((k0, n0), (k1, n1))]
+
+
 def _either_empty(n0: ArrayLike, n1: ArrayLike) -> NDArray[np.bool_]:
     return np.asarray((np.asarray(n0) <= 0) | (np.asarray(n1) <= 0))
 
@@ -40,8 +47,7 @@ def newcombe(
     k0: ArrayLike, n0: ArrayLike, k1: ArrayLike, n1: ArrayLike, alpha: float = 0.05, *, cautious: bool = False
 ) -> Interval:
     """Newcombe's hybrid score interval for p0 - p1; [-1, 1] where a group is empty."""
-    p0, low0, high0 = _rate_with_bounds(k0, n0, alpha, cautious)
-    p1, low1, high1 = _rate_with_bounds(k1, n1, alpha, cautious)
+    (p0, low0, high0), (p1, low1, high1) = _both_rates(k0, n0, k1, n1, alpha, cautious)
     empty = _either_empty(n0, n1)
     low = p0 - p1 - np.hypot(p0 - low0, high1 - p1)
     high = p0 - p1 + np.hypot(high0 - p0, p1 - low1)
@@ -59,10 +65,9 @@ def mover_ratio(
     k0: ArrayLike, n0: ArrayLike, k1: ArrayLike, n1: ArrayLike, alpha: float = 0.05, *, cautious: bool = False
 ) -> Interval:
     """Donner and Zou's MOVER interval for p0 / p1, on Wilson's bounds. The upper end is infinite where k1 is 0."""
-    p0, low0, high0 = _rate_with_bounds(k0, n0, alpha, cautious)
-    p1, low1, high1 = _rate_with_bounds(k1, n1, alpha, cautious)
+    (p0, low0, high0), (p1, low1, high1) = _both_rates(k0, n0, k1, n1, alpha, cautious)
     empty = _either_empty(n0, n1)
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore", over="ignore"):
         high = 1 / _ratio_lower_bound(p1, low1, p0, high0)
     return np.where(empty, 0.0, _ratio_lower_bound(p0, low0, p1, high1)), np.where(empty, np.inf, high)
 

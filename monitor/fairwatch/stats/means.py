@@ -13,6 +13,7 @@ from scipy.special import stdtrit
 from fairwatch.stats.intervals import Floats
 from fairwatch.stats.transport import weighted_sum
 
+_ROUNDING = 1e-13
 _UNBOUNDED = (-math.inf, math.inf)
 
 
@@ -69,6 +70,7 @@ def standardised_difference(
         return (0.0, *_UNBOUNDED) if first.mean == second.mean else None
     pooled = squares / freedom
     difference = (first.mean - second.mean) / math.sqrt(pooled)
+    difference = difference if abs(difference) > _ROUNDING else 0.0
     if min(first.size, second.size) < 2:
         return difference, *_UNBOUNDED
     from_means = (first.variance_of_mean + second.variance_of_mean) / pooled

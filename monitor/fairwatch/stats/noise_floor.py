@@ -1,7 +1,7 @@
 """What a price of fairness reads by chance alone.
 
 Each function draws groups of the given sizes from one common population, and returns the price that such groups stay
-under 19 times in 20. Draws are seeded, and work on a summary of the scores so that their cost does not follow the data.
+under about 19 times in 20. Draws are seeded, and work on a summary of the scores, so more data cost no more.
 """
 
 from collections.abc import Callable
@@ -17,15 +17,19 @@ from fairwatch.stats.transport import Distribution
 
 Constraint: TypeAlias = Literal["parity", "equal_opportunity", "equalized_odds"]
 
-# A fortieth draw exceeds the second largest of 39 with probability 1/20.
-_DRAWS = 39
+_MANY_GROUPS = 8
 _BINS = 48
 _LEVELS = 96
 _CELLS_FOR_EDGES = 4096
 
 
-def _second_largest(prices: Floats) -> float:
-    return max(float(np.sort(prices)[-2]), 0.0)
+def _draws(sizes: Floats | NDArray[np.int64]) -> int:
+    return 39 if len(sizes) < _MANY_GROUPS else 19
+
+
+def _rarely_exceeded(prices: Floats) -> float:
+    """One more draw exceeds the second largest of 39, or the largest of 19, with probability 1/20."""
+    return max(float(np.sort(prices)[-((len(prices) + 1) // 20)]), 0.0)
 
 
 def _whole(sizes: Floats) -> NDArray[np.int64]:
@@ -35,7 +39,7 @@ def _whole(sizes: Floats) -> NDArray[np.int64]:
 def _counts(shares: Floats, sizes: Floats) -> Floats:
     """People in each category, by draw and group."""
     rng = np.random.default_rng(0)
-    return rng.multinomial(_whole(sizes), shares / shares.sum(), (_DRAWS, len(sizes))).astype(np.float64)
+    return rng.multinomial(_whole(sizes), shares / shares.sum(), (_draws(sizes), len(sizes))).astype(np.float64)
 
 
 def regression_floor(pooled: Distribution, sizes: Floats) -> float:
@@ -44,16 +48,16 @@ def regression_floor(pooled: Distribution, sizes: Floats) -> float:
     if len(pooled.values) > _BINS:
         quantiles, widths = _sample_quantiles(pooled, _whole(sizes))
         gaps = quantiles - np.einsum("g,dgl->dl", shares, quantiles)[:, None]
-        return _second_largest(np.einsum("g,dgl,dl->d", shares, gaps * gaps, widths))
+        return _rarely_exceeded(np.einsum("g,dgl,dl->d", shares, gaps * gaps, widths))
     # A few distinct values disagree on slivers of levels that a grid would miss, so follow every jump.
     values, counts = pooled.values - origin, _counts(pooled.weights, sizes)
-    cuts = (np.cumsum(counts, axis=2)[..., :-1] / _whole(sizes)[:, None]).reshape(_DRAWS, -1)
+    cuts = (np.cumsum(counts, axis=2)[..., :-1] / _whole(sizes)[:, None]).reshape(_draws(sizes), -1)
     order = np.argsort(cuts, axis=1)
     jumps = np.outer(shares, np.diff(values)).ravel()[order]
     center = values[0] + np.cumsum(np.pad(jumps, ((0, 0), (1, 0))), axis=1)
     widths = np.diff(np.take_along_axis(cuts, order, axis=1), prepend=0, append=1)
     spread = (counts.sum(axis=1) * values**2).sum(axis=1) / _whole(sizes).sum()
-    return _second_largest(spread - (widths * center**2).sum(axis=1))
+    return _rarely_exceeded(spread - (widths * center**2).sum(axis=1))
 
 
 def linear_floor(free_risk: float, outcome_variance: float, groups: int, people: float) -> float:
@@ -68,11 +72,11 @@ def _sample_quantiles(pooled: Distribution, sizes: NDArray[np.int64]) -> tuple[F
     """Each drawn group's quantiles at levels that crowd into the tails, and the width that each level stands for."""
     rng = np.random.default_rng(0)
     edges = np.sin(np.linspace(0, np.pi / 2, _LEVELS + 1)) ** 2
-    widths = np.broadcast_to(np.diff(edges), (_DRAWS, _LEVELS))
-    levels = edges[:-1] + widths * rng.random((_DRAWS, _LEVELS))
+    widths = np.broadcast_to(np.diff(edges), (_draws(sizes), _LEVELS))
+    levels = edges[:-1] + widths * rng.random((_draws(sizes), _LEVELS))
     ranks = np.clip(np.ceil(levels[:, None, :] * sizes[:, None]), 1, sizes[:, None])
     # Uniform order statistics are ratios of sums of exponentials, so no group has to be drawn in full.
-    after_last = np.broadcast_to(sizes[:, None] + 1, (_DRAWS, len(sizes), 1))
+    after_last = np.broadcast_to(sizes[:, None] + 1, (_draws(sizes), len(sizes), 1))
     sums = np.cumsum(rng.standard_gamma(np.diff(ranks, prepend=0, append=after_last)), axis=2)
     return pooled.quantile(sums[..., :-1] / sums[..., -1:]), widths
 
@@ -87,9 +91,9 @@ def _binned(scores: Floats, positives: Floats, people: Floats) -> tuple[Floats, 
     return hits[everyone > 0], np.maximum(everyone - hits, 0)[everyone > 0]
 
 
-def _least(errors_at: Callable[[Floats], Floats]) -> Floats:
+def _least(errors_at: Callable[[Floats], Floats], count: int) -> Floats:
     """The minimum over (0, 1) of one convex function for each draw, by zooming in on a grid."""
-    low, high, draws = np.full(_DRAWS, 1e-9), np.full(_DRAWS, 1 - 1e-9), np.arange(_DRAWS)
+    low, high, draws = np.full(count, 1e-9), np.full(count, 1 - 1e-9), np.arange(count)
     for _ in range(9):
         grid = low[:, None] + (high - low)[:, None] * np.linspace(0, 1, 9)
         errors = errors_at(grid)
@@ -134,6 +138,6 @@ def classification_floor(
             return np.asarray(read.sum(axis=1))
         return np.asarray(all_true.sum(axis=1) * (1 - read.min(axis=1)) + all_false.sum(axis=1) * grid)
 
-    floor = _second_largest((_least(errors_at) - wrong.min(axis=2).sum(axis=1)) / _whole(sizes).sum())
+    floor = _rarely_exceeded((_least(errors_at, len(wrong)) - wrong.min(axis=2).sum(axis=1)) / _whole(sizes).sum())
     # The trace and the grid leave about this much where the answer is 0.
     return floor if floor > 1e-7 else 0.0

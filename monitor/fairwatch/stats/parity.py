@@ -11,6 +11,7 @@ from fairwatch.stats.roc import Hull, roc_hull
 from fairwatch.stats.transport import Distribution, shares_of, weighted_sum
 
 _ROUNDING = 1e-13
+_HELD_OUT_THRESHOLDS = 400
 
 
 def regression_price(groups: Sequence[Distribution], center: Distribution) -> float:
@@ -87,6 +88,12 @@ def labelled_price(curves: Sequence[GainCurve], people: float) -> float:
     rate = best_common_rate(curves)
     lost = sum(curve.saved.max() - np.interp(rate, curve.accepted, curve.saved) for curve in curves) / people
     return float(lost) if lost > _ROUNDING else 0.0
+
+
+def coarsened(scores: Floats, positives: Floats, people: Floats) -> tuple[Floats, Floats, Floats]:
+    """Cells in order of score, merged into a few hundred. Each takes its lowest score, so thresholds stay real."""
+    starts = np.unique(np.searchsorted(scores, scores[:: len(scores) // _HELD_OUT_THRESHOLDS + 1]))
+    return scores[starts], np.add.reduceat(positives, starts), np.add.reduceat(people, starts)
 
 
 def held_out_errors(curves: Sequence[GainCurve], others: Sequence[tuple[Floats, Floats, Floats]]) -> float:

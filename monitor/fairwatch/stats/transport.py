@@ -43,7 +43,10 @@ class Distribution:
         """From finite observations in any order. Counts give exactly the same result as repeated rows."""
         points = np.asarray(values, np.float64)
         if weights is None:
-            points, counts = merge_ties(np.sort(points), np.ones(len(points)))
+            points = np.sort(points)
+            if len(points) and (points[1:] != points[:-1]).all():
+                return cls(points, np.ones(len(points)), np.arange(1.0, len(points) + 1) / len(points))
+            points, counts = merge_ties(points, np.ones(len(points)))
         else:
             points, counts = merge_ties(points, weights)
             if not (held := counts > 0).all():

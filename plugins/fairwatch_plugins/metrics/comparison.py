@@ -81,17 +81,19 @@ def _as_written(count: float) -> Fraction:
 
 def figure(value: float, limit: Limit | None = None, digits: int = 2) -> str:
     """A number for a sentence, with as many more digits as it takes not to look equal to a limit that it is not."""
+    if not abs(value) < 1e12:
+        return f"{value:.3g}".replace("inf", "infinity")
     ends = [end for end in (limit.min, limit.max) if end is not None] if limit else []
     while digits < 9 and any(value != end and round(value, digits) == round(end, digits) for end in ends):
         digits += 1
-    return f"{value:.{digits}f}".replace("inf", "infinity")
+    return f"{value:.{digits}f}"
 
 
 def amount(value: float, limit: Limit | None = None) -> str:
     """As `figure`, for a number in the user's own unit, which may be of any size: three significant digits."""
-    if not 1e-4 <= abs(value) < 1e12:
-        return f"{value:.3g}".replace("inf", "infinity")
-    return figure(value, limit, max(2 - math.floor(math.log10(abs(value))), 0))
+    if abs(value) < 1e-4:
+        return f"{value:.3g}"
+    return figure(value, limit, 2 - math.floor(math.log10(min(abs(value), 100))))
 
 
 def span(low: float, high: float, limit: Limit | None = None, digits: int = 2) -> str:

@@ -73,7 +73,7 @@ class ConditionalDisparateImpact(Metric):
                 "pooled": pooled,
                 "pooled_low": lows[group],
                 "pooled_high": highs[group],
-                "disagrees_with_pooled": disagree,
+                "disagree": disagree,
             }
             return Reading(
                 group=name,

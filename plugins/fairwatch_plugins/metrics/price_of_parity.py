@@ -12,6 +12,7 @@ from fairwatch.stats.noise_floor import classification_floor, regression_floor
 from fairwatch.stats.parity import (
     GainCurve,
     classification_price,
+    coarsened,
     held_out_errors,
     labelled_price,
     lipschitz_bound,
@@ -168,7 +169,7 @@ def _held_out(tally: Tally) -> float | None:
     pairs = [(one, other) for one, other in zip(first, second, strict=True) if one[2].any() and other[2].any()]
     if len(pairs) < 2:
         return None
-    first, second = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    first, second = ([coarsened(*pair[half]) for pair in pairs] for half in (0, 1))
     extra = sum(
         held_out_errors([GainCurve.of(*cells) for cells in fitted], measured)
         for fitted, measured in ((first, second), (second, first))

@@ -32,7 +32,7 @@ class NoPrice(Exception):
 class Price:
     value: float
     noise_floor: float
-    """What groups of these sizes that do not differ stay under, 19 times in 20."""
+    """What groups of these sizes that do not differ stay under, about 19 times in 20."""
     rows: float
     unit: str
     basis: Literal["labels", "scores"]

@@ -119,8 +119,10 @@ def _bounds_in_words(found: Certificate, limit: Limit | None) -> str:
     }[found.method]
     if found.method == "none":
         return f"and {at_least} ({how})"
+    if found.method == "normal" and found.high > found.normal_bound:
+        how = "the least that this many rows can certify"
     kind = "asymptotic" if found.asymptotic else "finite-sample"
-    return f"{at_least} and at most {amount(found.high, limit)} ({kind}, by {how})"
+    return f"{at_least} and at most {amount(found.high, limit)} ({kind}: {how})"
 
 
 def _details(found: Certificate) -> dict[str, object]:
@@ -135,6 +137,7 @@ def _details(found: Certificate) -> dict[str, object]:
         "degenerate": estimate.degenerate,
         "p_value": found.p_value,
         "smallest_certifiable": found.smallest_limit,
+        "normal_bound": found.normal_bound,
         "standard_error": None if estimate.degenerate else estimate.standard_error,
         "variance": variance,
         "reference_rows": estimate.second_size,
