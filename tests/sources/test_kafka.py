@@ -107,7 +107,7 @@ def test_messages_that_the_brokers_deleted_unread_are_counted(kafka):
     reader = reader_of(kafka)
     reader.poll()
     for n in range(1, 13):
-        kafka.send("t", [{"n": n, "padding": "x" * 600_000}], partition=0)
+        kafka.send("t", [{"n": n, "padding": random.Random(n).randbytes(300_000).hex()}], partition=0)
     reader.poll()
     lost = reader.reasons()["deleted_before_read"]
     assert lost > 0

@@ -9,7 +9,9 @@ import pytest
 class MockKafka:
     def __init__(self):
         confluent_kafka = pytest.importorskip("confluent_kafka")
-        self.producer = confluent_kafka.Producer({"test.mock.num.brokers": 1, "log_level": 0})
+        self.producer = confluent_kafka.Producer(
+            {"test.mock.num.brokers": 1, "log_level": 0, "compression.type": "lz4"}
+        )
         (broker,) = self.producer.list_topics(timeout=30).brokers.values()
         self.brokers = f"{broker.host}:{broker.port}"
 

@@ -2,10 +2,8 @@
 
 import io
 import json
-from hashlib import sha256
 
-import pyarrow as pa
-
+from fairwatch.ingest.ids import Hasher
 from fairwatch.plugin import SourceContext
 from fairwatch_plugins.sources.push import PushSource
 from fairwatch_plugins.sources.push.options import PushOptions
@@ -15,8 +13,7 @@ from support.reading import Reader
 def hash_ids(table):
     if "id" not in table.column_names:
         return table
-    hashes = [value and sha256(str(value).encode()).hexdigest()[:32] for value in table["id"].to_pylist()]
-    return table.set_column(table.column_names.index("id"), "id", pa.array(hashes, pa.string()))
+    return table.set_column(table.column_names.index("id"), "id", Hasher("salt").conceal(table["id"], "id"))
 
 
 class Pushed(Reader):
