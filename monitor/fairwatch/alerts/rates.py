@@ -71,7 +71,7 @@ class RateWatch:
     def advance(self, arrivals: Counts, looks: Times, history: History) -> list[Change]:
         """Take the rising `looks`. Pass each count once, by the look that closes its bucket or when it comes."""
         terms, guards = self.terms, self.guards
-        arrivals = arrivals.where(arrivals.time >= terms.since)
+        arrivals = arrivals.where(arrivals.time // terms.bucket * terms.bucket >= terms.since)
         named = () if guards.reference is None else (guards.reference,)
         self._lanes = self._lanes.widened({*arrivals.groups, *named}, guards)
         if not (guards.each and self._lanes.groups):

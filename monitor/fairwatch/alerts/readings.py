@@ -13,7 +13,10 @@ from fairwatch.plugin import Json, Reading
 
 
 class ReadingWatch:
-    """A group sees only the part of a window after the data that last changed its state, as a lane does."""
+    """A group sees only the part of a window after its edge: the end of the data that last proved its state.
+
+    So a recovery need not outweigh a long episode, and an episode that has cleared cannot page again.
+    """
 
     def __init__(self, metric: BoundMetric, attribute: str, terms: Terms, saved: Json = None) -> None:
         self._metric, self._attribute, self._terms = metric, attribute, terms
@@ -45,13 +48,19 @@ class ReadingWatch:
             for cut in sorted({start, *cuts.values()}):
                 span = Measurer(self._metric, self._attribute, past.tallies(cut, now), terms.repeats)
                 sizes.append(span.people)
-                for reading, firing in self._calls(span, level / span.comparisons, past, now):
+                for reading, firing in self._calls(span, level / span.comparisons, past, edge, now):
                     if cuts.get(reading.group, start) == cut:
-                        changes.append(Change(now, reading.group, firing, reading.reference, "window"))
-                        self.states[reading.group], self._edges[reading.group] = changes[-1], edge
+                        self._edges[reading.group] = edge
+                        changes += self._become(Change(now, reading.group, firing, reading.reference, "window"))
             pace.held = min(sizes)
         self._newest = int(ends[-1])
         return net_changes(changes)
+
+    def _become(self, change: Change) -> list[Change]:
+        if change.group in self.states and self.states[change.group].firing == change.firing:
+            return []
+        self.states[change.group] = change
+        return [change]
 
     def _cuts(self) -> dict[str | None, int]:
         """A reference shares the edge of those who lost to it, since the two may change places."""
@@ -61,8 +70,8 @@ class ReadingWatch:
                 cuts[state.reference] = max(cuts.get(state.reference, BEGINNING), self._edges[group])
         return cuts
 
-    def _calls(self, span: Measurer, alpha: float, past: Past, now: int) -> list[tuple[Reading, bool]]:
-        """The readings that call for a change, and whether to firing."""
+    def _calls(self, span: Measurer, alpha: float, past: Past, edge: int, now: int) -> list[tuple[Reading, bool]]:
+        """The readings that prove something, and whether that is a breach."""
         lost_to = {group: state.reference for group, state in self.states.items() if state.firing}
         usual = span.readings(alpha)
         calls = [
@@ -72,13 +81,17 @@ class ReadingWatch:
             if group not in lost_to and verdict_of(reading) == "breach" and not self._is_mirror(reading)
         ]
         for rival in dict.fromkeys(lost_to.values()):
-            gone = rival not in past.tallies(now - self._terms.absence, now).groups(self._attribute).names
             same = any(reading.reference == rival for reading in usual.values())
-            readings = usual if same or (gone and rival not in span.sizes) else span.readings(alpha, rival)
+            gone = rival not in span.sizes and (
+                rival not in past.tallies(edge - self._terms.absence, now).groups(self._attribute).names
+            )
+            readings = usual if same or gone else span.readings(alpha, rival)
             calls += [
-                (reading, False)
+                (reading, verdict == "breach")
                 for group, reading in readings.items()
-                if group in lost_to and lost_to[group] == rival and verdict_of(reading) == "pass"
+                if group in lost_to
+                and lost_to[group] == rival
+                and (verdict := verdict_of(reading)) in ("pass", "breach")
             ]
         return calls
 

@@ -45,6 +45,8 @@ class _Look:
         windows = {
             (self.now - micros(view.window.length) if view.window.length else BEGINNING, self.now): view.tallies
             for view in cycle.views
+            # The window `all` also holds rows that are dated ahead of the clock.
+            if view.window.length or (store.span() or (0, 0))[1] < self.now
         }
         self.past = Past(
             monitor,
@@ -99,7 +101,7 @@ class AlertStage(Stage):
         self._baseline = setup.monitor.alerts.baseline
         with under("alerts", "baseline", "metrics"):
             self._drifting = self._compared_with(self._baseline) if self._baseline else []
-        self._saved: Json = None
+        self._saved = _NOTHING_SAVED
         self._errors: dict[str, str] = {}
         self._last_look = BEGINNING
         self._behind_since: int | None = None
@@ -114,11 +116,9 @@ class AlertStage(Stage):
         return [(metric, each) for metric in evaluator.metrics if metric.name in names for each in metric.attributes]
 
     def run(self, cycle: Cycle) -> Section:
-        if self._saved is None:
-            saved = cycle.store.state(self.name) or _NOTHING_SAVED
-            if saved["version"] > _VERSION:
-                raise InputError("the alerts' state was saved by a newer fairwatch; upgrade, or use another `state`")
-            self._saved = saved
+        self._saved = cycle.store.state(self.name) or _NOTHING_SAVED
+        if self._saved["version"] > _VERSION:
+            raise InputError("the alerts' state was saved by a newer fairwatch; upgrade, or use another `state`")
         if self._has_waited_enough(cycle) and is_look(cycle.now, self._last_look, self._bucket):
             look = _Look(cycle, self.setup)
             limits, events = self._guard_limits(look)
@@ -132,10 +132,8 @@ class AlertStage(Stage):
                 cycle.store.save_state(self.name, saved)
             self._saved, self._errors, self._last_look = saved, look.errors, cycle.now
             for each in events:
-                log.warning(
-                    "%s: the page on %s for %s %r is %s",
-                    *(self.setup.monitor.name, each["metric"], each["attribute"], each["group"] or "", each["state"]),
-                )
+                about = {key: each[key] or "" for key in ("metric", "attribute", "group", "reference", "route")}
+                log.warning(f"page {each['state']}", extra={"monitor": self.setup.monitor.name, **about})
         return self._section(cycle)
 
     def _has_waited_enough(self, cycle: Cycle) -> bool:

@@ -1,0 +1,1 @@
+"""Runs stored history through the alerts, in prediction time."""
