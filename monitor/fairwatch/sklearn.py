@@ -79,6 +79,7 @@ class FeatureRepair(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(repaired.features)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        check_is_fitted(self)
         names = self._names() if input_features is None else list(input_features)
         return np.array([names[at] for at in self._repaired_positions()], object)
 
@@ -104,6 +105,9 @@ class FeatureRepair(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _parts(self, X: Any, *, reset: bool) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.float64]]:
         """Each row's group, id and features."""
+        if hasattr(X, "iloc"):
+            # pandas would turn long ids into floats on the way, and no float can be made of its NA.
+            X = X.astype(object).where(X.notna(), np.nan)
         cells = validate_data(self, X, reset=reset, dtype=object, ensure_all_finite=False)
         repaired = cells[:, self._repaired_positions()]
         try:

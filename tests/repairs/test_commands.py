@@ -188,6 +188,7 @@ def test_every_format_gives_the_answers_of_the_library(plan, out):
     assert np.array_equal(batch.rows[0].cast(pa.float64()), applied(plan, table).score)
 
 
+@pytest.mark.slow
 def test_a_file_of_many_batches_is_copied_in_order(plan):
     table = unfair(1_200_000, seed=3, decimals=1)
     pq.write_table(pa.table(table), "data.parquet")

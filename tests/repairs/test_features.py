@@ -124,6 +124,16 @@ def test_the_transformer_takes_arrays_and_names_what_it_gives():
     assert np.array_equal(by_position.transform(frame.to_numpy()[::-1]), named.to_numpy()[::-1])
 
 
+def test_the_transformer_keeps_long_ids_and_missing_values():
+    frame = pd.DataFrame(crossed(100, 0, shift=1)).round(1)
+    frame["id"] += 2**60
+    transformer = FeatureRepair("group", id="id").fit(frame)
+    assert np.array_equal(transformer.transform(frame), repaired(transformer.plan_, frame))
+    frame = frame.convert_dtypes()
+    frame.loc[0, "x1"] = pd.NA
+    assert np.isnan(transformer.transform(frame)).sum() == 1
+
+
 def test_the_transformer_uses_sample_weights():
     frame, weight = pd.DataFrame(crossed(60, 0, shift=1)), np.arange(60) % 3
     weighted = FeatureRepair("group", id="id").fit(frame, sample_weight=weight)

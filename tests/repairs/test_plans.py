@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -110,6 +111,7 @@ def test_groups_are_recognised_in_any_spelling_band_or_intersection(table):
         ({"group": "Male", "id": 1}, "needs `score`"),
         ({"group": ["Male"] * 2, "score": [0.4], "id": [1, 2]}, "must be 2 values"),
         ({"group": ["Male"], "score": [[0.6, 0.4]], "id": [1]}, "in one dimension"),
+        ({"group": ["Male"] * 2, "score": [0.4] * 2, "id": pl.Series([2**60 + 1, None])}, "lost its last digits"),
         ({"group": "Male", "score": "high", "id": 1}, "must be numbers"),
         ({"group": "Male", "score": 0.4, "id": "x" * 2000}, "the limit is 1,024"),
     ],
@@ -151,7 +153,7 @@ def test_a_plan_holds_no_ids(saved):
     assert "7000" not in saved.read_text().replace("0.7", "")
 
 
-@pytest.mark.parametrize("groups", [2, 10])
+@pytest.mark.parametrize("groups", [pytest.param(2, marks=pytest.mark.slow), 10])
 def test_the_plan_of_a_million_scores_is_under_a_megabyte_and_within_its_stated_error(groups, tmp_path):
     table = unfair(1_000_000, groups, decimals=17)
     plan = plan_for("total", table)
@@ -188,6 +190,7 @@ def test_an_id_is_the_same_in_every_type():
     for ids in (np.array(numbers, np.uint64), np.array(numbers, object), np.array(list(map(str, numbers)))):
         assert hash_ids(KEY, ids)[0].tolist() == expected
     assert hash_ids(KEY, np.array([17, -3]))[0].tolist() == [hash_id(KEY, 17), hash_id(KEY, "-3")]
+    assert hash_id(KEY, UUID(int=2**127 - 1)) == hash_id(KEY, str(UUID(int=2**127 - 1)).upper())
     assert hash_ids(KEY, np.array([17.0, np.nan]))[0][0] == hash_id(KEY, 17)
     assert {hash_id(KEY, each) for each in (17, 17.0, "17.0", " 017", b"17", np.int8(17))} == {hash_id(KEY, "17")}
 

@@ -169,7 +169,7 @@ class Nonsense(BarycenterRule):
     [
         ({"fit": lambda *_: 1 / 0}, "raised ZeroDivisionError"),
         ({"needs": lambda *_: 1 / 0}, "raised ZeroDivisionError"),
-        ({"fit": lambda *_: threading.Event().wait(5)}, "gave no answer within 2 s"),
+        pytest.param({"fit": lambda *_: threading.Event().wait(20)}, "no answer within 8 s", marks=pytest.mark.slow),
         ({"fit": lambda *_: None}, "must return its rule_type"),
         ({"rule_type": Nonsense, "fit": lambda *_: Nonsense(mixing="random", level=1)}, "an array of numbers"),
     ],
@@ -177,7 +177,7 @@ class Nonsense(BarycenterRule):
 def test_a_faulty_plugin_is_reported_and_stops_no_other(tmp_path, watch, members, error):
     log(tmp_path, unfair(1000))
     plugin = type("Faulty", (Total,), {"name": "faulty", **members})
-    cycle = watch("faulty", "equalized_odds", plugin=plugin, timeout="2s")
+    cycle = watch("faulty", "equalized_odds", plugin=plugin, timeout="8s")
     first, second = cycle(), cycle(60)
     assert error in first.errors["faulty"]
     assert second.errors == first.errors

@@ -11,7 +11,7 @@ FORMATS = ("png", "svg", "pdf")
 
 _FAIRNESS = {"disparate_impact": "Disparate impact (1 is parity)", "wasserstein": "Distance W₂ between groups' scores"}
 _COST = {"accuracy": "Accuracy", "mean_squared_error": "Mean squared error", "changed": "Share of outcomes changed"}
-_STYLES = (("#0072b2", "o", "-", (0, 8)), ("#d55e00", "s", "--", (0, -14)))
+_STYLES = (("#0072b2", "o", "-", (22, 6)), ("#d55e00", "s", "--", (-22, -12)))
 _LABELLED_EVERY = 5
 
 

@@ -18,6 +18,7 @@ Hashes: TypeAlias = NDArray[np.uint64]
 
 MAX_ID_BYTES = 1024
 _MASK = 2**64 - 1
+_LARGEST_EXACT_FLOAT = 2.0**53
 _CHUNK = 8192  # The hash's state then stays in the processor's cache.
 _POWERS_OF_TEN = np.array([10**power for power in range(1, 20)], np.uint64)
 _MISSING = frozenset({"", "nan", "NaN", "None", "null", "NULL", "NA", "<NA>", "NaT"})
@@ -30,15 +31,21 @@ def key_for(seed: str) -> str:
 
 def _text(value: object) -> str:
     if isinstance(value, float | np.floating | Decimal) and float(value).is_integer():
+        if not isinstance(value, Decimal) and abs(float(value)) >= _LARGEST_EXACT_FLOAT:
+            raise InputError(
+                f"the id {value} is a float that has lost its last digits; give long ids as text or integers"
+            )
         return str(int(value))
     return value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)
 
 
 def _spellings(ids: list[Any]) -> list[bytes]:
-    """One spelling for 17, 17.0, "17.0" and " 017", as a trip through a CSV file turns one into another."""
+    """One spelling for 17, 17.0, "17.0" and " 017", which a trip through a CSV file mixes up; and for a UUID."""
     texts = map(str if set(map(type, ids)) <= {str, int} else _text, ids)
     return [
-        b"" if text in _MISSING else (text.removesuffix(".0").lstrip("0") or "0").encode("utf-8", "surrogatepass")
+        b""
+        if text in _MISSING
+        else (text.lower().removesuffix(".0").lstrip("0") or "0").encode("utf-8", "surrogatepass")
         for text in map(str.strip, texts)
     ]
 
@@ -110,7 +117,7 @@ def hash_id(key: tuple[int, int], value: object) -> int | None:
 
 def hash_ids(key: tuple[int, int], ids: NDArray[Any]) -> tuple[Hashes, NDArray[np.bool_]]:
     """The hashes of many ids, and which ids are missing."""
-    if ids.dtype.kind == "f" and np.all((np.abs(ids) < 2.0**63) & (ids == np.round(ids))):
+    if ids.dtype.kind == "f" and np.all((np.abs(ids) < _LARGEST_EXACT_FLOAT) & (ids == np.round(ids))):
         ids = ids.astype(np.int64)
     hashes, missing = np.empty(len(ids), np.uint64), np.zeros(len(ids), np.bool_)
     for start in range(0, len(ids), _CHUNK):

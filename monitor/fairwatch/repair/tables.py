@@ -91,4 +91,4 @@ def _groups(cells: Conversion, part: Part) -> NDArray[Any]:
     if part.bands:
         return cells.numbers(f"group:{part.column}", part.column, "numbers, since it has bands")[0]
     distinct = Distinct.of(cells.table[part.column], part.column)
-    return np.asarray(np.array(distinct.spellings(), object)[distinct.index])
+    return np.asarray(np.array(distinct.spellings(), object)[distinct.places])

@@ -3,6 +3,7 @@
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from fairwatch.export.table import printable
 from fairwatch.repair.figures import Figures
@@ -55,7 +56,8 @@ def counts_text(counts: Counter[str]) -> str:
 
 
 def paragraphs(lines: Sequence[str]) -> str:
-    return "\n".join(textwrap.fill(printable(line), _WIDTH, break_long_words=False) for line in lines)
+    fill = partial(textwrap.fill, width=_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(fill(printable(line), subsequent_indent="  " * line.startswith("- ")) for line in lines)
 
 
 def _percent(share: float | None) -> str:

@@ -101,10 +101,10 @@ class BarycenterRepair(Repair):
     def needs(self, model: Model) -> frozenset[TallyField]:
         _, target = self.aim()
         if self.options.features and target is not None:
-            raise NotApplicable("a level from 0 to 1, to repair features")
+            raise NotApplicable("a `level` from 0 to 1, to repair features")
         needed = model.require("features" if self.options.features else "score")
         if target is not None and model.threshold is None:
-            raise NotApplicable("the score's threshold to aim at a target, or else a level from 0 to 1")
+            raise NotApplicable("the score's `threshold` to aim at a target, or else a `level` from 0 to 1")
         return needed
 
     def fit(self, tally: Tally, context: Context) -> Rule:
