@@ -169,23 +169,27 @@ class _Board:
         )
 
     def _evidence(self) -> Iterator[Json]:
-        def of_each_limit(series: str) -> Query:
-            return Query(_named(f"max by (metric, group) ({self._attribute(series)})"), "{{metric}}: {{group}}")
+        of = self._attribute
 
-        if any(applies.claims for metric in self._bound for applies in metric.attributes.values()):
+        def of_each_limit(series: str) -> Query:
+            return Query(_named(f"max by (metric, group) ({series})"), "{{metric}}: {{group}}")
+
+        if detected := {one.name for one in self._bound if any(each.claims for each in one.attributes.values())}:
+            # The detector has gathered nothing, and exports nothing, until its first bucket closes.
+            none_yet = f"0 * {of('alert_firing', metric=sorted(detected))}"
             yield lines(
                 "Evidence gathered",
                 "How near the sequential detector is to firing a page or, while one fires, to clearing it. "
                 "The scale is logarithmic, and 30% to 60% is usual near a limit.",
-                of_each_limit("alert_evidence_ratio"),
+                of_each_limit(f"{of('alert_evidence_ratio')} or {none_yet}"),
                 unit="percentunit",
                 between=(0, 1),
             )
         states = (State("quiet", "text"), State("firing", "red"))
-        yield timeline("Pages", "Quiet is not a pass: see Verdicts.", of_each_limit("alert_firing"), states)
+        yield timeline("Pages", "Quiet is not a pass: see Verdicts.", of_each_limit(of("alert_firing")), states)
         if any(one.monitor.alerts.baseline for one in self._watched):
             states = (State("steady", "text"), State("drifted", "orange"))
-            yield timeline("Drift", "Against the baseline period.", of_each_limit("alert_drifted"), states)
+            yield timeline("Drift", "Against the baseline period.", of_each_limit(of("alert_drifted")), states)
 
     def _repairs(self) -> Iterator[Json]:
         monitors = [one.monitor for one in self._watched if one.monitor.repairs]
