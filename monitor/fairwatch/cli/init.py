@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from fairwatch.auditing.reading import file_batches
+from fairwatch.cli.column_options import file_options, reading_options
 from fairwatch.plugin import InputError
 from fairwatch.scaffold.draft import draft
 from fairwatch.scaffold.sample import sample_of
@@ -15,14 +16,14 @@ from fairwatch.scaffold.sample import sample_of
 @click.command("init")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--out", type=click.Path(path_type=Path), help="Write to this new file, not to standard output.")
-@click.option("--encoding", metavar="NAME", help="The encoding of a text file that is not in UTF-8.")
-def command(files: tuple[str, ...], out: Path | None, encoding: str | None) -> None:
+@file_options
+def command(files: tuple[str, ...], out: Path | None, **flags: str | None) -> None:
     """Write a commented configuration from a file's columns.
 
     Every guess is marked in a comment. Those that only you can settle, such as which outcome is good for a person,
     are also listed on standard error.
     """
-    options = {"encoding": encoding} if encoding else {}
+    options = reading_options(flags)
     sample = sample_of(file_batches(files, (), options))
     if not sample.columns:
         raise InputError(f"{', '.join(files)} has no rows to guess from; run this again once it has some")

@@ -69,7 +69,7 @@ class Seen:
         return values if len(values) <= _FEW_VALUES else {}
 
     def holds(self, keys: Iterable[str]) -> NDArray[np.bool_]:
-        return np.asarray(np.isin(self.keys, list(keys))[self.distinct.index])
+        return np.isin(self.keys, list(keys))[self.distinct.places]
 
     @cached_property
     def numbers(self) -> NDArray[np.float64]:
