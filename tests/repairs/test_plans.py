@@ -153,6 +153,14 @@ def test_a_plan_holds_no_ids(saved):
     assert "7000" not in saved.read_text().replace("0.7", "")
 
 
+def test_the_plan_of_8000_scores_is_exact_and_under_a_megabyte(tmp_path):
+    table = unfair(8000, 3, decimals=17)
+    plan = plan_for("total", {**table, "score": table["score"] * -1e-120})
+    plan.save(tmp_path / "plan.json")
+    assert plan.rule.score.rank_error == 0
+    assert (tmp_path / "plan.json").stat().st_size < 1_000_000
+
+
 @pytest.mark.parametrize("groups", [pytest.param(2, marks=pytest.mark.slow), 10])
 def test_the_plan_of_a_million_scores_is_under_a_megabyte_and_within_its_stated_error(groups, tmp_path):
     table = unfair(1_000_000, groups, decimals=17)

@@ -61,6 +61,8 @@ class QuantileMap(Options):
         """`columns` says how many such maps share the plan."""
         limit = min(max(_KNOTS_IN_A_PLAN // (columns * (len(groups) + 1)), _FEWEST_KNOTS), _MOST_KNOTS)
         center = barycenter(groups)
+        if columns * sum(len(each.values) for each in (*groups, center)) <= _KNOTS_IN_A_PLAN:
+            limit = _KNOTS_IN_A_PLAN
         values, below, upto = knots(center.values, center.levels, limit)
         # Rounding error must not carry a score over a threshold, as it would by making 4.999… of 5 and 5.
         corners = np.array([group.quantile((below + upto) / 2) for group in groups])
