@@ -102,7 +102,7 @@ def _examples(table: pa.Table, columns: Columns, attribute: str, group: NDArray[
         numbers, _ = read_numbers(values, name=attribute, decimal_comma=False)
         return np.array([rows[np.argsort(numbers[rows])[len(rows) // 2]] for rows in members])
     distinct = Distinct.of(values, attribute)
-    return np.array([rows[distinct.counts[distinct.index[rows]].argmax()] for rows in members])
+    return np.array([rows[distinct.counts[distinct.places[rows]].argmax()] for rows in members])
 
 
 def _with_values_of(frame: Any, attribute: str, donors: NDArray[np.intp]) -> Any:
