@@ -45,7 +45,7 @@ def audit(
     as `decision={"column": "outcome", "positive": ["approved"]}`. `counterfactual` may be the model itself: a
     function from a table like `frame` to scores or decisions.
     """
-    arguments = dict(locals())
+    arguments = {name: value for name, value in locals().items() if name != "frame"}
     predict = arguments.pop("counterfactual") if callable(counterfactual) else None
     columns = columns_for(arguments, Columns)
     table = _as_arrow(frame, Recorder(columns).wanted)

@@ -13,8 +13,8 @@ _PASSED_ON = ("task", "adverse", "weight", "given", "features", "query", "rank",
 
 
 def columns_for(arguments: Mapping[str, Any], model: type[Model], **more: Any) -> Model:
-    """`arguments` are those of `fairwatch.audit`. One that is None or empty was not given."""
-    given = {name: value for name, value in arguments.items() if value is not None and value != ()}
+    """`arguments` are those of `fairwatch.audit`. One that is None was not given."""
+    given = {name: value for name, value in arguments.items() if value is not None}
     settings = {name: given[name] for name in _PASSED_ON if name in given}
     settings["protected"] = protected = _protected(given.get("protected", ()))
     pairs = given.get("intersect", ())

@@ -59,7 +59,7 @@ def command(
 
         click.echo(audit_html(audited, evaluation).encode(), nl=False)
     elif form == "csv":
-        click.echo(csv_text([evaluation]), nl=False)
+        click.echo(csv_text([evaluation]).encode(), nl=False)
     else:
         click.echo(json_text(result, indent=1) if form == "json" else str(result), nl=False)
     problems = [*registry.failures.values()]

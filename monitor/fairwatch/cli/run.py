@@ -44,7 +44,7 @@ def _run_once(loaded: LoadedConfig, form: str | None, fail_on: str | None) -> No
     if form == "json":
         click.echo(json_text(daemon_document(snapshots), indent=1), nl=False)
     else:
-        click.echo(csv_text(evaluations) if form == "csv" else daemon_table(snapshots), nl=False)
+        click.echo(csv_text(evaluations).encode() if form == "csv" else daemon_table(snapshots), nl=False)
     if any(snapshot.problems for snapshot in snapshots):
         click.get_current_context().exit(BAD_INPUT)
     exit_on_breach(fail_on, evaluations)

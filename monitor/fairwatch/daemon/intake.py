@@ -36,11 +36,11 @@ def source_settings(monitor: Monitor, feed: Feed) -> SourceSettings | None:
 class Intake:
     def __init__(self, monitor: Monitor, feed: Feed, settings: SourceSettings, host: Host, interval: float) -> None:
         self.feed = feed
-        self.recorder = Recorder(monitor, strict=False, feed=feed, hasher=host.state and host.state.hasher)
+        self.recorder = Recorder(monitor, strict=False, feed=feed, hasher=host.state.hasher if host.state else None)
         context = SourceContext(
             base=host.base,
             columns=self.recorder.wanted,
-            folder=host.state and host.state.monitor_folder(monitor.name) / feed,
+            folder=host.state.monitor_folder(monitor.name) / feed if host.state else None,
             conceal=self.recorder.conceal,
             exposed=host.exposed,
             identified=self.recorder.identified,

@@ -4,8 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
@@ -16,12 +15,12 @@ from fairwatch.config.monitor import Monitor
 from fairwatch.config.schedule import Window
 from fairwatch.daemon.host import Host
 from fairwatch.daemon.intake import FEED_PLACES, Intake, source_settings
+from fairwatch.daemon.problems import Problems
 from fairwatch.daemon.stage_list import STAGES
 from fairwatch.evaluate.evaluator import Evaluator
 from fairwatch.evaluate.results import Evaluation, rfc3339
 from fairwatch.evaluate.tallies import Tallies
 from fairwatch.export.snapshot import Health, MonitorSnapshot
-from fairwatch.host.guard import PluginError
 from fairwatch.host.options import under
 from fairwatch.ingest.recorder import Feed
 from fairwatch.plugin import InputError, Json
@@ -80,17 +79,18 @@ class Runner:
         self._lock = threading.RLock()
         self._stopping = threading.Event()
         self._failing: dict[str, str] = {}
-        self._logged: dict[str, str] = {}
         plugins = [*(each.source.name for each in self.intakes.values()), *self.evaluator.broken]
-        plugins += [each.name for each in (*self.evaluator.metrics, *self._stages)]
-        self._plugin_errors = Counter(dict.fromkeys(plugins, 0))
+        plugins += [*(metric.name for metric in self.evaluator.metrics), *(stage.name for stage in stages)]
+        self._problems = Problems(monitor.name, plugins, host.secrets.scrub)
         limits = {
             (metric.name, attribute): applies.limit
             for metric in self.evaluator.metrics
             for attribute, applies in metric.attributes.items()
             if applies.limit
         }
-        self.snapshot = MonitorSnapshot(monitor, health=Health(plugin_errors=dict(self._plugin_errors)), limits=limits)
+        self.snapshot = MonitorSnapshot(
+            monitor, health=Health(plugin_errors=dict(self._problems.counts)), limits=limits
+        )
 
     def succeed(self, other: "Runner") -> None:
         """Take over from the runner of the monitor's earlier settings, so that a reload resolves no page."""
@@ -140,10 +140,10 @@ class Runner:
                     continue
                 try:
                     intake.pull(self.store, now, self._reading_until(time.monotonic() + read_for))
-                    self._recovered(feed)
                 except Exception as error:
-                    intake.fail(self._failed(feed, error))
-                    self._plugin_errors[intake.source.name] += 1
+                    intake.fail(self._problems.report(feed, error, blamed=intake.source.name))
+                    if isinstance(error, duckdb.Error):
+                        self._close_store()
             return self._caught_up
 
     def _reading_until(self, deadline: float) -> Callable[[int, float | None], bool]:
@@ -169,9 +169,9 @@ class Runner:
                 views = [self._view(window, now) for window in self.monitor.windows]
                 self._run_stages(now, views, sections)
                 newest = self.store.newest_by(now)
-                self._recovered("cycle")
             except Exception as problem:
-                views, error = [], self._failed("cycle", problem)
+                views, error = [], self._problems.report("cycle", problem)
+                self._close_store()
             else:
                 self._tidy(now)
             self._publish(now, views, sections, error, newest, time.monotonic() - started)
@@ -215,14 +215,15 @@ class Runner:
             except duckdb.Error:
                 raise
             except Exception as error:
-                self._failing[stage.name] = self._failed(stage.name, error)
-                self._plugin_errors[stage.name] += 1
+                self._note_failure(stage.name, error)
 
-    def _note_errors(self, errors: Json) -> None:
+    def _note_errors(self, errors: Mapping[str, str]) -> None:
         for plugin, message in errors.items():
-            if plugin not in self._failing:
-                self._failing[plugin] = self._failed(plugin, InputError(message))
-                self._plugin_errors[plugin] += 1
+            self._note_failure(plugin, InputError(message))
+
+    def _note_failure(self, plugin: str, error: Exception) -> None:
+        if plugin not in self._failing:
+            self._failing[plugin] = self._problems.report(plugin, error, blamed=plugin)
 
     def _tidy(self, now: int) -> None:
         """Only after the stages, so that they see even the rows that were too old when they came."""
@@ -232,16 +233,21 @@ class Runner:
             if self._retain and not any(each.backlog for each in self.intakes.values()):
                 self.store.apply_retention(now)
         except Exception as error:
-            self._failing["retention"] = self._failed("retention", error)
-            self._plugin_errors["retention"] += 1
+            self._note_failure("retention", error)
+            self._close_store()
 
     def _publish(
-        self, now: int, views: Sequence[View], sections: Json, error: str | None, newest: int | None, seconds: float
+        self,
+        now: int,
+        views: Sequence[View],
+        sections: dict[str, Section],
+        error: str | None,
+        newest: int | None,
+        seconds: float,
     ) -> None:
         before = self.snapshot.health
-        succeeded = error is None and not any(each.error for each in self.intakes.values())
-        for part in self._logged.keys() - self._failing.keys() - {"cycle", *FEED_PLACES}:
-            self._recovered(part)
+        failed = [*(feed for feed, each in self.intakes.items() if each.error), *(["cycle"] if error else [])]
+        self._problems.only([*failed, *self._failing])
         self.snapshot = replace(
             self.snapshot,
             time=now / 1e6,
@@ -253,31 +259,13 @@ class Runner:
                 cycles=before.cycles + 1,
                 skipped_cycles=self.skipped_cycles,
                 cycle_seconds=seconds,
-                last_success=time.time() if succeeded else before.last_success,
+                last_success=before.last_success if failed else time.time(),
                 newest_row=before.newest_row if newest is None else newest / 1e6,
-                plugin_errors=dict(self._plugin_errors),
+                plugin_errors=dict(self._problems.counts),
                 failing=self._failing,
             ),
         )
         log.debug("cycle done", extra={"monitor": self.monitor.name, "seconds": round(seconds, 3)})
-
-    def _failed(self, part: str, error: Exception) -> str:
-        """Logs each problem once, and returns it in words that are safe to show."""
-        expected = isinstance(error, InputError | PluginError | OSError | duckdb.Error)
-        message = self._host.secrets.scrub(str(error) if expected else f"{type(error).__name__}: {error}")[:2000]
-        if isinstance(error, duckdb.Error):
-            message = f"the store failed: {message}"
-        if not isinstance(error, InputError | PluginError) and (part == "cycle" or isinstance(error, duckdb.Error)):
-            self._close_store()
-        if self._logged.get(part) != message:
-            self._logged[part] = message
-            extra = {"monitor": self.monitor.name, "part": part, "error": message}
-            log.error("failed", extra=extra, exc_info=None if expected else error)
-        return message
-
-    def _recovered(self, part: str) -> None:
-        if self._logged.pop(part, None):
-            log.info("recovered", extra={"monitor": self.monitor.name, "part": part})
 
     def _close_store(self) -> None:
         store, self._store, self._evaluations = self._store, None, {}

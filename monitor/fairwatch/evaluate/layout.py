@@ -48,7 +48,7 @@ class Layout:
     def __init__(self, columns: Columns) -> None:
         self.columns = columns
         self.binary_label = columns.task == "classification"
-        optional = {
+        optional: dict[str, tuple[object, type[np.generic]]] = {
             "decision": (columns.decision, np.int8),
             "score": (columns.score, np.float64),
             "label": (columns.label, np.int8 if self.binary_label else np.float64),

@@ -97,12 +97,15 @@ class AttributeSummary:
     reference: str | None = None
     proxy: bool = False
 
+    def label_coverage(self, group: str) -> float | None:
+        return self.labelled[group] / self.rows[group] if group in self.labelled else None
+
     def to_json(self) -> dict[str, Any]:
         groups = [
             {
                 "group": group,
                 "rows": as_count(rows),
-                "label_coverage": self.labelled[group] / rows if group in self.labelled else None,
+                "label_coverage": self.label_coverage(group),
             }
             for group, rows in self.rows.items()
         ]

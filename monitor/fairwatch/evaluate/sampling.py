@@ -13,4 +13,4 @@ def sample_keys(numbers: NDArray[Any]) -> NDArray[np.float64]:
     """A number in [0, 1) for each integer, which follows no pattern that the rows might share."""
     mixed = numbers.astype(np.uint64) * _GOLDEN_RATIO
     mixed = (mixed ^ (mixed >> np.uint64(31))) * _MIXER
-    return (mixed >> np.uint64(11)) / 2.0**53
+    return np.asarray((mixed >> np.uint64(11)) / 2.0**53)

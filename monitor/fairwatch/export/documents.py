@@ -80,7 +80,7 @@ def csv_text(evaluations: Iterable[Evaluation]) -> str:
             row, summary, group = finding.to_json(), summaries[finding.attribute], finding.reading.group
             row |= {f"limit_{end}": (row["limit"] or {}).get(end) for end in ("min", "max")}
             row |= {"unknown_rows": as_count(summary.unknown_rows), "proxy": summary.proxy}
-            row["label_coverage"] = summary.labelled[group] / summary.rows[group] if group in summary.labelled else None
+            row["label_coverage"] = None if group is None else summary.label_coverage(group)
             cells = [row[name] for name in _CSV_COLUMNS]
             writer.writerow(str(cell).lower() if isinstance(cell, bool) else spreadsheet_safe(cell) for cell in cells)
     return text.getvalue()

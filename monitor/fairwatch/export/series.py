@@ -105,8 +105,8 @@ def _size_samples(evaluation: Evaluation) -> Iterator[Sample]:
             yield sample("proxy_info", 1, labels)
         for group, rows in attribute.rows.items():
             yield sample("group_rows", rows, labels, group=group)
-            if group in attribute.labelled:
-                yield sample("label_coverage_ratio", attribute.labelled[group] / rows, labels, group=group)
+            if (coverage := attribute.label_coverage(group)) is not None:
+                yield sample("label_coverage_ratio", coverage, labels, group=group)
 
 
 def _health_samples(snapshot: MonitorSnapshot) -> Iterator[Sample]:

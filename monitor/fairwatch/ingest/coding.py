@@ -28,7 +28,7 @@ class Distinct(NamedTuple):
     """A column as its distinct values, and each row's place among them. A null is a value too."""
 
     values: pa.Array
-    index: NDArray[np.integer]
+    places: NDArray[np.intp]
     counts: NDArray[np.intp]
 
     @classmethod
@@ -82,7 +82,7 @@ def code_names(column: pa.ChunkedArray, name: str, known: Sequence[str], unknown
     if len(names) > MAX_CODES:
         raise _too_many(name, len(names), MAX_CODES)
     codes = np.array([UNKNOWN if key in unknown else code_of[key] for key in keys], np.int16)
-    return Named(codes[distinct.index], tuple(names))
+    return Named(codes[distinct.places], tuple(names))
 
 
 def _too_many(name: str, count: int, limit: int) -> InputError:
@@ -126,7 +126,7 @@ def code_outcomes(column: pa.ChunkedArray, settings: OutcomeColumn, role: str) -
     if positive and sum(_is_fraction(key) for key in set(keys) - positive) > 2:
         raise _not_outcomes(settings, role, seen)
     readable, unreadable = (int(distinct.counts[which].sum()) for which in (codes >= 0, codes == UNREADABLE))
-    return Outcomes(codes[distinct.index], seen, readable, unreadable, bool((codes == 1).any()))
+    return Outcomes(codes[distinct.places], seen, readable, unreadable, bool((codes == 1).any()))
 
 
 def unreadable_outcomes(settings: OutcomeColumn, role: str, seen: list[str]) -> InputError:

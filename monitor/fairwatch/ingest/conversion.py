@@ -133,7 +133,7 @@ class Conversion:
         values, _ = self.numbers(stored, name, "numbers, since it has `bands`")
         if settings.unknown:
             distinct, unknown = Distinct.of(self.table[name], name), unknown_keys(settings.unknown)
-            values[np.array([group_key(text) in unknown for text in distinct.spellings()])[distinct.index]] = np.nan
+            values[np.array([group_key(text) in unknown for text in distinct.spellings()])[distinct.places]] = np.nan
         return values
 
     def probabilities(self, stored: str, columns: Mapping[str, str]) -> Floats:

@@ -74,7 +74,7 @@ class Recorder:
             yield from (columns.protected[name].probabilities or {name: name}).values()
         settings: list[Column | None] = [self._label, self._label and self._label.time]
         if self._feed == "predictions":
-            settings += [self._monitor and columns.time, columns.score, columns.decision, columns.weight]
+            settings += [columns.time if self._monitor else None, columns.score, columns.decision, columns.weight]
             settings += [columns.counterfactual, columns.rank]
             yield from (*columns.given, *columns.segments, *columns.features)
         yield from (setting.column for setting in settings if setting)

@@ -84,7 +84,7 @@ class _Heir:
                     if self._take_over(feed, old):
                         break
             else:
-                if older:
+                if older and (feed == "predictions" or not self._origins[feed].replayable):
                     again = "read again" if self._origins[feed].replayable else "counted from now on"
                     log.warning(
                         f"the settings changed, so the {feed} are {again}", extra={"monitor": self._monitor.name}

@@ -29,6 +29,7 @@ class Writer:
         self._layout = layout
         self._batch = batch
         self._columns = database.tables["rows"]
+        self._label_names = ["label", "label_time"] if "label_time" in self._columns else ["label"]
         self.changes: list[Change] = []
         self.repeated = 0
         """Records that told nothing new."""
@@ -61,7 +62,7 @@ class Writer:
         """With all the columns of the table, and the labels and demographics that came first."""
         rows = self._padded(records, "rows")
         if "labels" in self._database.tables:
-            names = [name for name in ("label", "label_time") if name in rows]
+            names = self._label_names
             waiting = self._database.find("labels", "id", rows, ["row", *names])
             for name in names:
                 rows[name][waiting["position"]] = waiting[name]
@@ -95,7 +96,7 @@ class Writer:
 
     def _add_labels(self, records: Arrays) -> int:
         """The latest label of an id stands; an empty one changes nothing. Returns how many were news."""
-        names = [name for name in ("label", "label_time") if name in self._columns]
+        names = self._label_names
         labels = take(records, self._is_labelled(records))
         if "label_time" in names:
             labels = take(labels, np.argsort(labels["label_time"], kind="stable"))
