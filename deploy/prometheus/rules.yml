@@ -11,6 +11,7 @@ groups:
         fairwatch_alert_firing{monitor="income"}
         unless on (monitor) fairwatch_plugin_up{monitor="income"} == 0
         unless on (monitor) fairwatch_series_dropped{monitor="income"} > 0
+        unless on (job, instance) fairwatch_plugin_load_failed == 1
       )
       or # Then its limit or group is gone, and it ends.
       0 * max by (monitor, metric, attribute, group) (last_over_time(group:fairwatch_alert_firing:held{monitor="income"}[1d]) == 1)

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 import yaml
 from deploy.generate import EXAMPLE, GENERATED
-from support.daemon import run_cli
 
+from support.daemon import run_cli
 from support.data import ROOT
 from support.promtool import LOANS
 from support.servers import program

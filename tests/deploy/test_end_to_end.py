@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 import yaml
 from deploy.generate import EXAMPLE, GENERATED
-from support.daemon import daemon, run_cli, write_config
 
+from support.daemon import daemon, run_cli, write_config
 from support.data import ADULT_PREDICTIONS
 from support.prometheus_stack import prometheus_stack
 from support.servers import eventually, free_port

@@ -107,7 +107,14 @@ def test_a_page_that_cleared_does_not_come_back_when_the_daemon_dies(tmp_path):
     check_rules(tmp_path, inputs, {"2m": [], "10m": [DOWN]})
 
 
-@pytest.mark.parametrize("fault", [series("plugin_up", 0, plugin="wasserstein"), series("series_dropped", 3)])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        series("plugin_up", 0, plugin="wasserstein"),
+        series("series_dropped", 3),
+        series("plugin_load_failed", 1, monitor=None, plugin="mine"),
+    ],
+)
 def test_a_page_whose_series_a_fault_may_have_hidden_is_held(tmp_path, fault):
     inputs = [UP, QUIET_NEIGHBOUR, fault, series("alert_firing", "1 stale", **LIMIT)]
     check_rules(tmp_path, inputs, {"3m": [PAGE]})

@@ -115,8 +115,7 @@ class _Rules:
                 wait=_AT_ONCE,
             )
 
-    @staticmethod
-    def _held(of: Scope) -> str:
+    def _held(self, of: Scope) -> str:
         """A missing series would resolve a page, so the last word stands until a healthy daemon gives a new one."""
         was_firing = f"max by ({_LIMIT}, group) (last_over_time({of.select(_HELD)}[1d]) == 1)"
         return f"""\
@@ -127,6 +126,7 @@ unless on (monitor) (
   {of("alert_firing")}
   unless on (monitor) {of("plugin_up")} == 0
   unless on (monitor) {of("series_dropped")} > 0
+  unless on (job, instance) {self._daemon("plugin_load_failed")} == 1
 )
 or # Then its limit or group is gone, and it ends.
 0 * {was_firing}"""
