@@ -1,5 +1,6 @@
 """`fairwatch report`."""
 
+import logging
 from datetime import datetime
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from fairwatch.alerts.timing import micros
 from fairwatch.config.alerts import Instant
 from fairwatch.config.loader import load_config
 from fairwatch.daemon.control import perform
+from fairwatch.daemon.logs import logging_to_stderr
 from fairwatch.plugin import InputError
 from fairwatch.repair.document import replacing
 
@@ -66,7 +68,8 @@ def command(
     loaded, csv = load_config(config), out.suffix.lower() == ".csv"
     if out.exists() and out.samefile(config):
         raise InputError(f"{out} is the configuration; write the report to another file")
-    made = perform(loaded, "report", monitors=list(monitors), start=start, end=end, csv=csv, options=options)
+    with logging_to_stderr(loaded, logging.ERROR):
+        made = perform(loaded, "report", monitors=list(monitors), start=start, end=end, csv=csv, options=options)
     with replacing(out) as scratch:
         # The byte order mark makes Excel read the file as UTF-8.
         scratch.write_bytes(made["text"].encode("utf-8-sig" if csv else "utf-8"))

@@ -12,6 +12,7 @@ from fairwatch.alerts.stage import AlertStage
 from fairwatch.config.daemon import Address
 from fairwatch.config.loader import LoadedConfig, load_config
 from fairwatch.daemon.fleet import Fleet
+from fairwatch.daemon.logs import logging_to_stderr
 from fairwatch.daemon.service import serve
 from fairwatch.demo.story import CONFIG, HOUR, Story
 from fairwatch.history.stage import HistoryStage
@@ -41,10 +42,10 @@ def run_demo(listen: Address, on_ready: Callable[[str, Path], object]) -> None:
 
 def _fill_past(loaded: LoadedConfig, story: Story, now: float) -> None:
     """Real cycles on a clock that is set back; more of them just after the deployment, when the alert comes."""
-    times = [*range(round(story.start) + 24 * HOUR, round(story.deployment), 4 * HOUR)]
-    times += [round(story.deployment) + hours * HOUR for hours in (0, 1, 2, 3, 4, 6, 8, 11, 14, 17, 20, 24, 27)]
+    times = [*range(round(story.start) + 24 * HOUR, round(story.deployment), 8 * HOUR)]
+    times += [round(story.deployment) + hours * HOUR for hours in (0, 1, 2, 3, 5, 8, 12, 16, 20, 24)]
     # A shadow repair keeps no history, so the daemon's own first cycle is soon enough to fit it.
-    with Fleet(loaded, stages=(AlertStage, HistoryStage)) as fleet:
+    with logging_to_stderr(loaded, logging.ERROR), Fleet(loaded, stages=(AlertStage, HistoryStage)) as fleet:
         (runner,) = fleet.runners.values()
         for moment in times:
             story.write_until(moment)

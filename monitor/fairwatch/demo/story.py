@@ -1,14 +1,12 @@
 """The demo's log: a repaired model serves for some days, and then a deployment drops the repair."""
 
-import csv
-import io
-from collections.abc import Iterable
-from datetime import UTC, datetime
 from importlib.resources import as_file, files
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.csv
+from numpy.typing import ArrayLike
 
 from fairwatch.auditing.reading import read_table
 from fairwatch.config.columns import Columns
@@ -39,7 +37,7 @@ monitors:
     metrics: [disparate_impact, selection_rate, parity_gap, price_of_parity]
     repairs: [{{method: geometric, target: 0.9, window: 1d}}]
 """
-_HEADER = ("request", "time", "model_version", "score", "sex", "age", "hours_per_week", "education", "high_income")
+_EDUCATION = np.array(["school", "some college", "degree"])
 
 
 class Story:
@@ -56,34 +54,26 @@ class Story:
         self._order = np.random.default_rng(0).permutation(table.num_rows)
         self._log, self._written, self._interval = log, 0, PAST_SECONDS / table.num_rows
         self.start, self.deployment = now - PAST_SECONDS, now - SECONDS_SINCE_DEPLOYMENT
-        self._append([_HEADER])
 
     def write_until(self, time: float) -> None:
         due = int((time - self.start) / self._interval)
         self.write(self.start + self._interval * np.arange(self._written, due))
 
-    def write(self, times: Iterable[float]) -> None:
+    def write(self, times: ArrayLike) -> None:
         """Log the next people's requests at these times."""
-        rows, people = [], self._people
-        for time in times:
-            person, deployed = self._order[self._written % len(self._order)], time >= self.deployment
-            self._written += 1
-            years = people["education_num"][person]
-            rows.append(
-                (
-                    self._written,
-                    datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds"),
-                    "v2-unrepaired" if deployed else "v1-repaired",
-                    f"{(people['score_lr'] if deployed else self._repaired)[person]:.6f}",
-                    *(people[name][person] for name in ("sex", "age", "hours_per_week")),
-                    "degree" if years >= 13 else "some college" if years >= 10 else "school",
-                    people["label"][person],
-                )
-            )
-        self._append(rows)
-
-    def _append(self, rows: Iterable[Iterable[object]]) -> None:
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(rows)
-        with self._log.open("a", encoding="utf-8") as log:
-            log.write(text.getvalue())
+        seconds = np.asarray(times, np.float64)
+        requests = self._written + np.arange(len(seconds))
+        chosen = self._order[requests % len(self._order)]
+        people, deployed = {name: values[chosen] for name, values in self._people.items()}, seconds >= self.deployment
+        rows = {
+            "request": requests + 1,
+            "time": pa.array(seconds.astype(np.int64), pa.timestamp("s", "UTC")),
+            "model_version": np.where(deployed, "v2-unrepaired", "v1-repaired"),
+            "score": np.where(deployed, people["score_lr"], self._repaired[chosen]).round(6),
+            **{name: people[name] for name in ("sex", "age", "hours_per_week")},
+            "education": _EDUCATION[np.searchsorted([10, 13], people["education_num"], side="right")],
+            "high_income": people["label"],
+        }
+        with self._log.open("ab") as log:
+            pyarrow.csv.write_csv(pa.table(rows), log, pyarrow.csv.WriteOptions(include_header=not self._written))
+        self._written += len(seconds)

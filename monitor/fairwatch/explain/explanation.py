@@ -150,6 +150,7 @@ class Comparison:
         return {
             "column": column,
             "kind": "none" if kind == "unclear" and not change.sign else kind,
+            "overlap": bool((shares > 0).all(axis=0).any()),
             "mix": found.mix._asdict(),
             "within": found.within._asdict(),
             "segments": sorted(segments, key=rank),

@@ -100,6 +100,8 @@ class History:
                     )
                 if not found:
                     database.executescript(_SCHEMA)
+                # Counts that were replaced, as after `fairwatch forget`, must not linger in free pages.
+                database.execute("PRAGMA secure_delete = ON")
                 with database:
                     yield database
         except sqlite3.DatabaseError as error:
@@ -130,7 +132,7 @@ class History:
 
     def thin(self, now: int) -> None:
         with self._open(create=True) as database:
-            for age, slot in SPACING[1:]:
+            for age, slot in SPACING:
                 database.execute(
                     """DELETE FROM readings WHERE rowid IN (SELECT rowid FROM (
                         SELECT rowid, row_number() OVER (
@@ -140,9 +142,10 @@ class History:
                     {"slot": slot, "before": now - age},
                 )
 
-    def save_day(self, day: Day, cells: bytes) -> None:
+    def save_days(self, days: Sequence[tuple[Day, bytes]]) -> None:
         with self._open(create=True) as database:
-            database.execute("INSERT OR REPLACE INTO days VALUES (?, ?, ?, ?, ?)", (*day, cells))
+            rows = [(*day, cells) for day, cells in days]
+            database.executemany("INSERT OR REPLACE INTO days VALUES (?, ?, ?, ?, ?)", rows)
 
     def configurations(self) -> list[Configuration]:
         with self._open() as database:
@@ -176,6 +179,7 @@ class History:
             rows = database.execute("SELECT day, people, digest, configuration FROM days ORDER BY day")
             return {row[0]: Day(*row) for row in rows}
 
-    def day_cells(self, day: int) -> bytes:
+    def cells_of(self, days: Iterable[Day]) -> Iterator[bytes]:
         with self._open() as database:
-            return bytes(database.execute("SELECT cells FROM days WHERE day = ?", (day,)).fetchone()[0])
+            for day in days:
+                yield database.execute("SELECT cells FROM days WHERE day = ?", (day.day,)).fetchall()[0][0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import io
 import json
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -32,21 +33,30 @@ class DailyCells:
     """What each code stands for. The store's codes change when it starts afresh."""
 
     def pack(self) -> bytes:
-        header = {"names": self.names, "tables": [[list(table.columns), table.score_step] for table in self.tables]}
-        arrays = [array for table in self.tables for array in (*table.columns.values(), table.weight, table.rows)]
-        packed = io.BytesIO()
-        np.savez_compressed(packed, np.array(json.dumps(header)), *arrays)
-        return packed.getvalue()
+        """Compressed: one line of JSON, and then each table's columns, weights and rows as plain arrays."""
+        arrays = [[*table.columns.values(), table.weight, table.rows] for table in self.tables]
+        shapes = [
+            {
+                "columns": list(table.columns),
+                "types": [a.dtype.str for a in own],
+                "cells": len(table),
+                "step": table.score_step,
+            }
+            for table, own in zip(self.tables, arrays, strict=True)
+        ]
+        header = json.dumps({"names": self.names, "tables": shapes}).encode()
+        return zlib.compress(b"".join([header, b"\n", *(array.tobytes() for own in arrays for array in own)]))
 
     @classmethod
     def unpack(cls, packed: bytes) -> DailyCells:
-        with np.load(io.BytesIO(packed), allow_pickle=False) as file:
-            arrays = iter([file[name] for name in file.files])
-        header = json.loads(next(arrays).item())
-        tables = [
-            Cells({name: next(arrays) for name in names}, next(arrays), next(arrays), step)
-            for names, step in header["tables"]
-        ]
+        stream = io.BytesIO(zlib.decompress(packed))
+        header, tables = json.loads(stream.readline()), []
+        for shape in header["tables"]:
+            kinds = map(np.dtype, shape["types"])
+            *columns, weight, rows = (
+                np.frombuffer(stream.read(shape["cells"] * kind.itemsize), kind) for kind in kinds
+            )
+            tables.append(Cells(dict(zip(shape["columns"], columns, strict=True)), weight, rows, shape["step"]))
         return cls(tables, header["names"])
 
 
@@ -106,6 +116,8 @@ def copy_days(history: History, store: MonitorStore, now: int, configuration: in
         batch = changed[at : at + _DAYS_AT_ONCE]
         span = batch[0].day, batch[-1].day + DAY
         tables = [_by_day(store.buckets(names, DAY, *span)) for names in _requests(store.columns)]
+        packed = []
         for day in batch:
             cells = [table[day.day] for table in tables]
-            history.save_day(day, DailyCells(cells, _names(store.vocabulary, store.columns, cells)).pack())
+            packed.append((day, DailyCells(cells, _names(store.vocabulary, store.columns, cells)).pack()))
+        history.save_days(packed)

@@ -45,16 +45,17 @@ class PastPeriod:
         self.people_by_day.update((day.day, day.people) for day in self.days)
         self._held_days = sorted(held)
         self.vocabulary = store.vocabulary.copy()
+        self._columns = set(store.layout.names)
         self._codes: dict[str, dict[str, int]] = {}
-        for day in self.days:
-            for column, names in DailyCells.unpack(history.day_cells(day.day)).names.items():
+        for packed in history.cells_of(self.days):
+            for column, names in DailyCells.unpack(packed).names.items():
                 self._learn(column, names)
 
     def _learn(self, column: str, names: Sequence[str]) -> None:
         """Give a code to each name that the store has not seen. Bands and proxies have only their set names."""
         kind, _, attribute = column.partition(":")
         settings = self._monitor.protected.get(attribute) if kind == "group" else None
-        if column not in self._store.layout.names:
+        if column not in self._columns:
             return
         known = list(self.vocabulary.names(self._monitor, column))
         codes = self._codes.setdefault(column, {group_key(name): code for code, name in enumerate(known)})
@@ -75,16 +76,15 @@ class PastPeriod:
     def _parts(self, names: Sequence[str]) -> Iterator[Cells]:
         start = self.start
         exact = sum(self.people_by_day.values()) <= EXACT_PEOPLE and not self._store.layout.is_wide(names)
-        for day in self.days:
-            yield self._recall(day.day, names)
+        for day, packed in zip(self.days, self._history.cells_of(self.days), strict=True):
+            yield self._recall(day.day, DailyCells.unpack(packed), names)
             if any((start is None or held + DAY > start) and held < day.day for held in self._held_days):
                 yield self._store.period(start, day.day, exact=exact).cells(names)
             start = day.day + DAY
         yield self._store.period(start, self.end, exact=exact).cells(names)
 
-    def _recall(self, day: int, names: Sequence[str]) -> Cells:
+    def _recall(self, day: int, daily: DailyCells, names: Sequence[str]) -> Cells:
         """An attribute or a label that was not recorded on that day is unknown for its rows."""
-        daily = DailyCells.unpack(self._history.day_cells(day))
         recorded = {name for table in daily.tables for name in table.columns}
         optional = ("group:", "labelled", *["label"] * self._store.layout.binary_label)
         absent = {name for name in names if name not in recorded and name.startswith(optional)}

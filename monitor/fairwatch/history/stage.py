@@ -24,10 +24,12 @@ class HistoryStage(Stage):
         self._written: tuple[int, list[Alert]] | None = None
         self._hour: int | None = None
         self._behind = False
+        self._since = 0.0
 
     def run(self, cycle: Cycle) -> Section:
         if self._configuration is None:
             self._configuration = self._history.configure(cycle.now, fairwatch.__version__, self.setup.settings)
+            self._since = self._history.configurations()[0].since / 1e6
         section = cycle.sections.get("alerts")
         alerts = alerts_of(section.data, self._configuration) if section and section.data else []
         news = cycle.now // MINUTE, alerts
@@ -37,16 +39,16 @@ class HistoryStage(Stage):
             self._written = news
 
         # An hour's first cycle comes before retention can reach the day that has just ended. Rows that arrive
-        # already past retention go at the end of the first cycle that has caught up, so they cannot wait.
+        # already past retention can go at the end of this very cycle, so they cannot wait.
         new_hour = cycle.now // HOUR != self._hour
-        if new_hour or (cycle.caught_up and (self._behind or self._has_expired_rows(cycle))):
+        if new_hour or (self._behind and cycle.caught_up) or self._has_expired_rows(cycle):
             if keeps_daily_cells(self.setup.monitor.keep_for):
                 copy_days(self._history, cycle.store, cycle.now, self._configuration)
             if new_hour:
                 self._history.thin(cycle.now)
             self._hour = cycle.now // HOUR
         self._behind = not cycle.caught_up
-        return Section()
+        return Section(data={"since": self._since})
 
     def _has_expired_rows(self, cycle: Cycle) -> bool:
         span, keep_for = cycle.store.span(), self.setup.monitor.keep_for

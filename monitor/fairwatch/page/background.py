@@ -10,12 +10,15 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _RESULTS_KEPT = 32
+_REST_PER_SECOND_OF_WORK = 10
 
 
 class Outcome(NamedTuple, Generic[T]):
     edition: Hashable
     value: T | None
     error: str | None
+    good_until: float = 0
+    """Until then, on the monotonic clock, it serves later editions too."""
 
 
 class Background(Generic[T]):
@@ -31,6 +34,8 @@ class Background(Generic[T]):
         deadline = time.monotonic() + patience
         with self._changed:
             while (found := self._outcomes.get(key)) is None or found.edition != edition:
+                if found and time.monotonic() < found.good_until:
+                    break
                 if not self._busy:
                     self._busy = True
                     # A daemon thread, so that it cannot hold up a shutdown.
@@ -41,8 +46,10 @@ class Background(Generic[T]):
 
     def _run(self, key: Hashable, edition: Hashable, work: Callable[[], T]) -> None:
         outcome: Outcome[T]
+        started = time.monotonic()
         try:
-            outcome = Outcome(edition, work(), None)
+            value, ended = work(), time.monotonic()
+            outcome = Outcome(edition, value, None, ended + (ended - started) * _REST_PER_SECOND_OF_WORK)
         except Exception as error:
             log.exception("the page could not study the stored rows")
             outcome = Outcome(edition, None, f"{type(error).__name__}; the daemon's log has the details")

@@ -53,7 +53,7 @@ def histograms(tallies: Tallies, attribute: str, min_rows: int) -> Histograms | 
     if not len(large):
         return None
     reference = tallies.context(attribute).reference
-    drawn = sorted(sorted(large.tolist(), key=lambda at: (at != reference, -sizes[at]))[:MAX_GROUPS_DRAWN])
+    drawn = sorted(large.tolist(), key=lambda at: (at != reference, -sizes[at]))[:MAX_GROUPS_DRAWN]
     chosen = np.isin(tally.group, drawn)
     edges = _edges(Distribution.of(tally.score[chosen], tally.weight[chosen]), score.range)
     scale = Scale(float(edges[0]), float(edges[-1]), round_step(edges[-1] - edges[0], 4))
@@ -72,7 +72,7 @@ def histograms(tallies: Tallies, attribute: str, min_rows: int) -> Histograms | 
     made = {at: histogram(at) for at in drawn}
     threshold = score.threshold if score.threshold is not None and scale.low <= score.threshold <= scale.high else None
     return Histograms(
-        list(made.values()),
+        sorted(made.values(), key=lambda each: each.mean, reverse=tallies.columns.adverse),
         None if reference is None else made.get(reference),
         scale,
         threshold,

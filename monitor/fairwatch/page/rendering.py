@@ -30,8 +30,6 @@ def _environment() -> Environment:
         loader=PackageLoader("fairwatch.page"),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.filters.update(
         figure=words.figure, people=words.count, percent=words.percent, when=words.when, metric_title=words.title

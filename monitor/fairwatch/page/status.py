@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
@@ -14,6 +15,7 @@ from fairwatch.plugin import Json
 if TYPE_CHECKING:
     from fairwatch.export.snapshot import MonitorSnapshot
 
+_FIRST_CYCLES_SECONDS = 900
 _LABELS = {
     "firing": "Alert firing",
     "breach": "Breach",
@@ -79,13 +81,14 @@ class Status:
     def counts(self) -> str:
         """How many of the readings with a limit have each verdict."""
         states = Counter(words.state_of(finding) for finding in self.findings if finding.reading.limit)
-        return " · ".join(f"{states[state]:,} {state}" for state in _LABELS if states[state])
+        listed = ", ".join(f"{states[state]:,} {state}" for state in _LABELS if states[state])
+        return listed and f"Readings: {listed}"
 
     def headline(self, began: float | None = None) -> str:
         """`began` is when the history first shows the breach; an alert's own time comes before it."""
         if self.worst:
             since = self.firing_since(self.worst) or began
-            return words.sentence(self.worst, words.when(since, self.snapshot.time) if since else None)
+            return words.sentence(self.worst, self._since(since) if since else None)
         if self.findings:
             return "No metric of this monitor has a limit, so there is no verdict."
         if self.snapshot.error:
@@ -93,6 +96,12 @@ class Status:
         if self.snapshot.evaluations:
             return _as_sentence(self.snapshot.evaluations[-1].no_data or "no metric applies to these columns")
         return "The first cycle has not finished yet."
+
+    def _since(self, time: float | str) -> str:
+        """What was found in the monitor's first cycles may have begun long before."""
+        watched = self.section("history") or {"since": -math.inf}
+        from_the_start = words.moment(time).timestamp() < watched["since"] + _FIRST_CYCLES_SECONDS
+        return "at least " * from_the_start + words.when(time, self.snapshot.time)
 
     @property
     def notes(self) -> list[str]:

@@ -34,7 +34,7 @@ class View:
         self.chosen = {key: _value(self.focus, key) for key in _KEYS}
         self.evaluation = next(each for each in status.snapshot.evaluations if each.window == self.focus.window)
         self.of_attribute = [each for each in self.evaluation.findings if each.attribute == self.focus.attribute]
-        self.peers = sorted(self._matching(self._main, _KEYS[:3]), key=words.severity)
+        self.peers = sorted(self._matching(self._main, _KEYS[:3]), key=status.urgency)
         self.prices = [finding for finding in self.of_attribute if finding.metric.startswith("price_of_")]
 
     def _matching(self, findings: Sequence[Finding], keys: Sequence[str]) -> list[Finding]:

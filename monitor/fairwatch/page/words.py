@@ -15,8 +15,8 @@ _TITLES = {
     "wasserstein": "Wasserstein distance",
 }
 _RATIOS = ("disparate_impact", "conditional_disparate_impact", "exposure_ratio")
-_GAPS = ("parity_gap", "tpr_gap", "fpr_gap")
-_WEEK_SECONDS = 6 * 86400
+_GAPS = ("parity_gap", "tpr_gap", "fpr_gap", "equalized_odds_gap")
+_WEEKDAY_SECONDS = 6 * 86400
 
 
 def title(metric: str) -> str:
@@ -55,7 +55,7 @@ def when(time: float | str | None, now: float | None = None) -> str:
     if time is None:
         return "never"
     at = moment(time)
-    if now is not None and 0 <= now - at.timestamp() < _WEEK_SECONDS:
+    if now is not None and 0 <= now - at.timestamp() < _WEEKDAY_SECONDS:
         return f"{at:%H:%M} UTC today" if at.date() == moment(now).date() else f"{at:%A %H:%M} UTC"
     return f"{at.day} {at:%b %Y %H:%M} UTC"
 
@@ -112,7 +112,8 @@ def sentence(finding: Finding, since: str | None = None) -> str:
         return f"{said}; beyond {limit}{f' since {since}' if since else ''}."
     if finding.verdict == "pass":
         return f"{said}; within {limit}."
-    return f"{said}; {'beyond' if finding.beyond_limit else 'within'} {limit}, but not yet by more than noise."
+    side = "beyond" if finding.beyond_limit else "within"
+    return f"{said}; the estimate is {side} {limit}, but its interval lies on both sides."
 
 
 def rows_to_decide(finding: Finding) -> float | None:
@@ -130,7 +131,7 @@ def rows_to_decide(finding: Finding) -> float | None:
     return math.ceil(float(f"{more:.2g}")) if more > 0 else None
 
 
-def outlook(finding: Finding) -> str | None:
+def outlook(finding: Finding, *, brief: bool = False) -> str | None:
     """For an undecided reading, what would decide it."""
     if finding.verdict != "undecided":
         return None
@@ -138,6 +139,9 @@ def outlook(finding: Finding) -> str | None:
     if more is None:
         on_limit = (margin(finding) or (0, 1))[1] == 0
         return "The estimate is on the limit itself." if on_limit else "Too few rows to say how many would decide it."
-    # The other intervals are conservative, and narrow more slowly than 1/√n.
-    amount = "About" if finding.metric in (*_RATIOS, *_GAPS) else "At least about"
-    return f"{amount} {more:,} more rows would decide it."
+    # Other intervals need not narrow as 1/√n.
+    amount = "About" if finding.metric in (*_RATIOS, *_GAPS) else "Very roughly"
+    if brief:
+        return f"needs {amount.lower()} {more:,} more rows"
+    whose = f" of {finding.reading.group}, with the other groups in proportion," if finding.reading.group else ""
+    return f"{amount} {more:,} more rows{whose} would decide it, if the estimate holds."

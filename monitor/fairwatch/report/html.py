@@ -1,9 +1,10 @@
 """The report as one HTML file that needs no other."""
 
 import base64
-import json
 import time
 from collections.abc import Sequence
+
+import yaml
 
 from fairwatch.auditing.reading import Audited
 from fairwatch.evaluate.results import Evaluation
@@ -16,7 +17,7 @@ from fairwatch.report.tables import TableOptions
 
 def report_html(subjects: Sequence[Subject]) -> str:
     def indented(settings: Json) -> str:
-        return json.dumps(settings, indent=2, ensure_ascii=False)
+        return yaml.safe_dump(settings, default_flow_style=None, sort_keys=False, allow_unicode=True)
 
     return render(
         "report.html",

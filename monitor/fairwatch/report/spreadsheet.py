@@ -32,7 +32,7 @@ def _rows(subject: Subject) -> Iterator[Mapping[str, object]]:
                 "reference": table.reference,
                 "unknown_people": as_count(table.unknown),
                 "median": table.median,
-                "note": each.note,
+                "note": "; ".join(filter(None, [each.note, "estimated by proxy" * table.proxy])),
             }
     # The file may travel without the report, so it carries the same warnings.
     notes = [*subject.caveats, *subject.tables.missing]

@@ -67,6 +67,7 @@ class ImpactTable:
     reference: str | None
     unknown: float
     median: float | None
+    proxy: bool
     score_step: float
     """The grid that the scores behind a scoring rate were rounded to, or 0."""
 
@@ -185,5 +186,5 @@ def _table(rule: Rule, measure: Measure, tallies: Tallies, attribute: str, *, ex
         )
 
     reference = None if best is None else groups.names[best]
-    categories = tuple(map(category, everyone))
-    return ImpactTable(rule, measure, attribute, categories, reference, unknown, median, cells.score_step)
+    categories, proxy = tuple(map(category, everyone)), tallies.is_proxy(attribute)
+    return ImpactTable(rule, measure, attribute, categories, reference, unknown, median, proxy, cells.score_step)

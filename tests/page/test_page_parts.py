@@ -1,0 +1,106 @@
+import threading
+import time
+from wsgiref.util import setup_testing_defaults
+
+import pytest
+
+from fairwatch.config.loader import load_config
+from fairwatch.daemon.fleet import Fleet
+from fairwatch.evaluate.results import Finding
+from fairwatch.page import app, words
+from fairwatch.plugin import Limit, Reading
+from fairwatch.stats.intervals import mover_ratio
+from support.daemon import write_config
+from support.predictions import DAY, log, monitor
+
+
+def get(application, path="/", query=""):
+    environ, answer = {"PATH_INFO": path, "QUERY_STRING": query}, {}
+    setup_testing_defaults(environ)
+    body = b"".join(application(environ, lambda status, headers: answer.update(headers, status=status)))
+    return " ".join(body.decode().split()), answer
+
+
+@pytest.fixture
+def fleet_of(tmp_path):
+    fleets = []
+
+    def make(**settings):
+        fleets.append(Fleet(load_config(write_config(tmp_path, monitor(**settings)))))
+        return fleets[0].runners["loans"], app.application(fleets[0])
+
+    log(tmp_path / "loans.csv", time.time() - DAY / 2, time.time() - 60, {"Female": 0.5, "Male": 0.5}, size=1000)
+    yield make
+    fleets[0].close()
+
+
+def test_the_page_answers_while_a_cycle_holds_the_store(fleet_of, monkeypatch):
+    monkeypatch.setattr(app, "PAGE_PATIENCE_SECONDS", 0.05)
+    runner, application = fleet_of()
+    assert "The first cycle has not finished yet" in get(application)[0]
+    runner.cycle()
+    pages = []
+    with runner.exclusive():
+        reader = threading.Thread(target=lambda: pages.append(get(application)))
+        reader.start()
+        reader.join(60)
+        body, headers = pages[0]
+    assert "within the 0.8 limit" in body and "still being worked out" in body
+    assert headers["Content-Security-Policy"].startswith("default-src 'none'; style-src 'sha256-")
+    monkeypatch.setattr(app, "PAGE_PATIENCE_SECONDS", 60)
+    assert "no more than noise" in get(application)[0]
+
+
+def test_a_monitor_whose_source_fails_is_not_shown_as_passing(fleet_of, tmp_path):
+    runner, application = fleet_of(source={"type": "file", "path": "*.csv"})
+    (tmp_path / "wrong.csv").write_text("colour\nred\n")
+    runner.cycle()
+    body, _ = get(application)
+    assert "<title>loans: Failing" in body and "The source of predictions is failing" in body
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"task": "regression", "score": "income", "label": "score", "metrics": None, "segments": "race"},
+        {"task": "ranking", "score": "score", "query": "race", "metrics": None},
+        {"score": None, "decision": "repaid", "metrics": None, "repairs": "total"},
+        {
+            "protected": {"sex": {"reference": "Nobody"}, "income": {"bands": [40, 60]}},
+            "intersections": [["sex", "income"]],
+        },
+        {
+            "label": "repaid",
+            "features": "income",
+            "given": "race",
+            "weight": "income",
+            "adverse": True,
+            "metrics": None,
+        },
+        {"min_rows": 5000, "repairs": "geometric"},
+    ],
+)
+def test_every_reading_of_every_kind_of_monitor_has_a_page(fleet_of, settings):
+    runner, application = fleet_of(**settings)
+    snapshot = runner.cycle()
+    assert not snapshot.problems
+    for metric, attribute in {(each.metric, each.attribute) for each in snapshot.evaluations[0].findings}:
+        body, answer = get(application, query=f"metric={metric}&attribute={attribute.replace('&', '%26')}")
+        assert answer["status"] == "200 OK" and f"<b>{words.title(metric)}</b>" in body
+        assert "could not be worked out" not in body and "nan" not in body.split()
+
+
+@pytest.mark.parametrize(("rate", "rows"), [(0.45, 200), (0.36, 300), (0.41, 1000), (0.2, 20), (0.39, 2000)])
+def test_the_rows_said_to_decide_a_ratio_are_about_those_that_do(rate, rows):
+    def finding(size):
+        low, high = map(float, mover_ratio(rate * size, size, size, 2 * size))
+        reading = Reading(group="a", rows=size, value=rate / 0.5, low=low, high=high, limit=Limit(0.8))
+        return Finding("m", "1d", "disparate_impact", "sex", reading)
+
+    total = rows + words.rows_to_decide(finding(rows))
+    assert finding(total * 0.8).verdict == "undecided"
+    assert finding(total * 1.2).verdict in ("pass", "breach")
+
+
+def test_a_figure_never_looks_equal_to_a_limit_that_it_is_not():
+    assert [words.figure(value, Limit(0.8)) for value in (0.79996, 0.8, 0.00001)] == ["0.79996", "0.800", "1.0e−05"]
