@@ -196,7 +196,8 @@ def test_an_id_is_the_same_whichever_system_wrote_it():
     assert concealed.low.tolist() == hasher.hash(column, "id").low.tolist()
 
 
-@pytest.mark.parametrize("ids", [["1.23457E+17", "1.23457E+17"], [2.0**60, 2.0**60]])
+@pytest.mark.parametrize("ids", [["1.23457E+17"] * 6, [2.0**60] * 6])
 def test_ids_that_a_spreadsheet_rounded_are_refused_and_not_merged(ids):
     with pytest.raises(InputError, match="rounded"):
         id_text(pa.chunked_array([ids]), "id")
+    assert id_text(pa.chunked_array([ids[:2]]), "id").to_pylist() == [None, None]

@@ -118,6 +118,19 @@ def test_retention_deletes_rows_and_their_twins_do_not_come_back(start, tmp_path
     assert runner.cycle(START + 31 * HOUR).feeds[0].expired == 100
 
 
+def test_demographics_go_once_they_have_not_been_read_for_their_retention(start, tmp_path):
+    append(tmp_path / "log.csv", [{"id": 0, "customer": 1, "approved": 1}])
+    append(tmp_path / "people.csv", [{"customer": 1, "sex": "F"}, {"customer": 2, "sex": "M"}])
+    runner = start(loans(demographics={"source": file_source("people.csv"), "key": "customer", "retention": "1d"}))
+    runner.cycle(START)
+    append(tmp_path / "people.csv", [{"customer": 2, "sex": "M"}])
+    runner.cycle(START + 20 * HOUR)
+    runner.cycle(START + 30 * HOUR)
+    append(tmp_path / "log.csv", [{"id": key, "customer": key, "approved": 1} for key in (1, 2)])
+    snapshot = runner.cycle(START + 31 * HOUR)
+    assert (sizes(snapshot), snapshot.evaluations[0].attributes[0].unknown_rows) == ({"F": 1, "M": 1}, 1)
+
+
 def holds(folder, hashes):
     stored = b"".join(path.read_bytes() for path in folder.rglob("*.duckdb*"))
     return hashes.tobytes() in stored

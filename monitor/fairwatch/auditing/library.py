@@ -43,14 +43,17 @@ def audit(
 
     The arguments name columns, as the flags do; each may also be the mapping that a configuration would hold, such
     as `decision={"column": "outcome", "positive": ["approved"]}`. `counterfactual` may be the model itself: a
-    function from a table like `frame` to scores or decisions.
+    function from a table like `frame` to scores or decisions; among several attributes, give
+    `{"function": model, "attribute": "sex"}`.
     """
     arguments = {name: value for name, value in locals().items() if name != "frame"}
-    predict = arguments.pop("counterfactual") if callable(counterfactual) else None
+    flip = counterfactual if isinstance(counterfactual, Mapping) else {"function": counterfactual}
+    if callable(predict := flip.get("function")):
+        del arguments["counterfactual"]
     columns = columns_for(arguments, Columns)
     table = _as_arrow(frame, Recorder(columns).wanted)
-    if predict:
-        table, columns = add_counterfactual(frame, table, columns, predict)
+    if callable(predict):
+        table, columns = add_counterfactual(frame, table, columns, predict, flip.get("attribute"))
     evaluator = Evaluator(columns, Registry.discover(), METRIC_TIMEOUT_SECONDS)
     audited = read_table(table, columns)
     return AuditResult(audited, evaluate(audited, evaluator), "table")

@@ -31,8 +31,10 @@ def columns_for(arguments: Mapping[str, Any], model: type[Model], **more: Any) -
         score = given["score"]
         settings["score"] = dict(score) if isinstance(score, Mapping) else {"column": score}
         settings["score"].setdefault("threshold", given.get("threshold"))
-    elif "threshold" in given:
-        raise InputError("a threshold cuts a score: name its column with --score")
+        if "score_range" in given:
+            settings["score"]["range"] = _listed(given["score_range"])
+    elif "threshold" in given or "score_range" in given:
+        raise InputError("a threshold and a range belong to a score: name its column with --score")
     settings |= {role: _outcome(given[role]) for role in ("decision", "label") if role in given}
     if "counterfactual" in given:
         settings["counterfactual"] = given["counterfactual"]

@@ -20,8 +20,11 @@ from fairwatch.groups import group_key
 from fairwatch.host.guard import PluginError
 from fairwatch.host.registry import Registry
 from fairwatch.ingest.recorder import Recorded
+from fairwatch.ingest.set_aside import SetAsideLog
 from fairwatch.plugin import InputError
 from fairwatch.store.state import MARKER, read_salt
+
+_ROWS_TO_TRY = 20_000
 
 
 @click.command("check")
@@ -60,16 +63,23 @@ def command(config: Path) -> None:
 
 def _try(runner: Runner, intake: Intake) -> list[str]:
     title = f"{intake.feed} from {intake.source.name}"
+    set_aside, usable, last = SetAsideLog(), 0, None
     with closing(intake.source.batches({})) as batches:
-        batch = next((batch for batch in batches if batch.rows.num_rows or batch.set_aside), None)
-    if batch is None:
+        for batch in batches:
+            recorded = intake.recorder.record(batch)
+            set_aside, usable = set_aside.plus(recorded.set_aside), usable + int(recorded.kept.sum())
+            last = recorded if recorded.kept.any() else last
+            if usable + set_aside.total >= _ROWS_TO_TRY:
+                break
+    reasons = [
+        f"{entry.count:,} set aside as {entry.reason} (see {entry.where})" for entry in set_aside.entries.values()
+    ]
+    if last is None:
+        if reasons:
+            raise InputError(f"no row is usable: {'; '.join(reasons)}")
         return [f"{title}: no rows yet"]
-    recorded = intake.recorder.record(batch)
-    lines = [f"{title}: {int(recorded.kept.sum()):,} usable rows in the first batch"]
-    reasons = [f"{entry.count:,} set aside as {entry.reason} (see {entry.where})" for entry in recorded.set_aside]
-    if not recorded.kept.any():
-        raise InputError(f"no row is usable: {'; '.join(reasons)}")
-    return lines + [f"warning: {warning}" for warning in (*reasons, *_doubts(runner, intake, recorded))]
+    lines = [f"{title}: {usable:,} usable rows{' at the start' * (usable + set_aside.total >= _ROWS_TO_TRY)}"]
+    return lines + [f"warning: {warning}" for warning in (*reasons, *_doubts(runner, intake, last))]
 
 
 def _doubts(runner: Runner, intake: Intake, recorded: Recorded) -> list[str]:

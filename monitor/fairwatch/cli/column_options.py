@@ -24,6 +24,7 @@ _OPTIONS = (
     click.option("--label", metavar="COL[=POSITIVE,...]", help="The true outcome."),
     click.option("--score", metavar="COL", help="The model's score or prediction."),
     click.option("--threshold", type=float, metavar="T", help="A score at or above this is positive."),
+    click.option("--range", "score_range", metavar="LOW,HIGH", help="The scores that the model can give."),
     click.option("--adverse", is_flag=True, help="Positive is the bad outcome for the person, as with a risk score."),
     click.option("--weight", metavar="COL", help="A row stands for this many people."),
     click.option("--given", multiple=True, metavar="COL", help="Also compare within the strata of this column."),

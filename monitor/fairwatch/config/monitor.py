@@ -27,6 +27,8 @@ class Demographics(Options):
     """Its name in the other table, if that differs."""
     attributes: OneOrMore[Text] | None = None
     """The protected attributes that come from there; by default all."""
+    retention: Duration | None = None
+    """How long a person's record is kept after it was last read; by default for ever, since they may come back."""
 
 
 class Monitor(Columns):

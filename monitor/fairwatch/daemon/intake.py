@@ -72,6 +72,8 @@ class Intake:
             for batch in batches:
                 if batch.rows.num_rows or batch.cursor or batch.set_aside:
                     self._commit(store, batch, now, backfill=kind == BACKFILL)
+                if batch.rows.num_rows:
+                    self.back_off.succeeded()  # One bad file among good ones must not slow them.
                 rows += batch.rows.num_rows
                 if not go_on(rows, batch.progress):
                     return False

@@ -1,11 +1,8 @@
 """The HTTP routes, as a WSGI application."""
 
 import gzip
-import hmac
 import logging
-from base64 import b64decode
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import parse_qs
@@ -17,6 +14,7 @@ from fairwatch.daemon.board import Board
 from fairwatch.daemon.intake import Intake
 from fairwatch.export import exposition
 from fairwatch.export.documents import daemon_document, json_text
+from fairwatch.plugin import presents_token
 
 log = logging.getLogger(__name__)
 
@@ -82,14 +80,7 @@ class Routes:
 
     def _admits(self, environ: WSGIEnvironment) -> bool:
         token = self._board.fleet.loaded.config.token
-        if token is None:
-            return True
-        scheme, _, value = environ.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
-        given = value.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
-        if scheme.lower() == "basic":
-            with suppress(ValueError):
-                given = b64decode(value).partition(b":")[2]
-        return hmac.compare_digest(given, token.get_secret_value().encode())
+        return token is None or presents_token(environ, token)
 
     def _readings(self, environ: WSGIEnvironment) -> Answer:
         runners = self._board.fleet.runners

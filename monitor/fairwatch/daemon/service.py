@@ -55,11 +55,10 @@ class _Signals:
 def serve(
     loaded: LoadedConfig,
     on_ready: Callable[[str], object] | None = None,
-    prepare: Callable[[Fleet], object] | None = None,
     *,
     level: int = logging.INFO,
 ) -> None:
-    """Returns after SIGTERM or SIGINT. `prepare` runs before the first cycle; `on_ready` is told the daemon's URL."""
+    """Returns after SIGTERM or SIGINT. `on_ready` is told the daemon's URL."""
     signals = _Signals()
     with logging_to_stderr(loaded, level) as formatter, ExitStack() as stack:
         fleet = Fleet(loaded)
@@ -71,8 +70,6 @@ def serve(
         )
         if not loaded.config.listen.is_loopback and loaded.config.token is None:
             log.warning("anyone who can reach this address can read the results; set `token` to prevent that")
-        if prepare:
-            prepare(fleet)
         scheduler = stack.enter_context(closing(Scheduler(board.families)))
         scheduler.follow(fleet.runners)
         mailbox, reloading = Mailbox(fleet), threading.Thread()

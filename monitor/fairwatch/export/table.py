@@ -132,7 +132,7 @@ def _attribute(summary: AttributeSummary, findings: Sequence[Finding]) -> Iterat
         yield _paragraph(reason, f"  [{number}] ")
     # These say what their figures mean, or warn of what a figure hides.
     for reading in (finding.reading for finding in findings):
-        if reading.sentence and not reading.subject and (reading.group is None or reading.details.get("disagree")):
+        if reading.sentence and not reading.subject and (reading.group is None or reading.details.get("notable")):
             yield _paragraph(f"{reading.sentence}.", "  * ")
 
 

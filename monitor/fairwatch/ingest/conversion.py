@@ -101,7 +101,10 @@ class Conversion:
         return values
 
     def times(self, role: str, settings: TimeColumn) -> tuple[NDArray[np.int64], Mask]:
-        micros, valid, order = read_times(self.table[settings.column], settings, self._notes(role).date_order)
+        column = self.table[settings.column]
+        # A batch of JSON can be one stray record, whose type is then the column's.
+        column = column.cast(pa.string()) if column.type == pa.bool_() else column
+        micros, valid, order = read_times(column, settings, self._notes(role).date_order)
         self.vocabulary.notes[role] = replace(self._notes(role), date_order=order)
         expected = "times; if it does, give their `format`"
         self._refuse_if_mostly_bad(role, settings.column, ~valid, int(valid.sum()), expected)

@@ -17,6 +17,7 @@ _NO_ID = ("", "null", "NULL", "None", "nan", "NaN", "N/A", "n/a", "\\N", "<NA>")
 _UUID = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _UUID_LENGTH = 36
 _CONCEALED = "#[0-9a-f]{32}"
+_FEW_ROWS = 5
 _ROWS_PER_THREAD = 122_880
 
 
@@ -76,8 +77,9 @@ def id_text(column: pa.ChunkedArray, name: str) -> pa.Array:
     if shortest <= _UUID_LENGTH <= longest and not (lowered := pc.ascii_lower(text)).equals(text):
         text = pc.if_else(matches(text, _UUID), lowered, text)
     if _holds_a_point(text):
-        if pc.sum(matches(text, r"\d\.\d+e\+\d+"), min_count=0).as_py() > 1:
-            raise _rounded(name)
+        rounded = np.asarray(matches(text, r"\d\.\d+e\+\d+"))
+        _refuse_if_mostly_rounded(rounded, name)
+        text = pc.if_else(rounded, None, text)
         text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
     return text
 
@@ -89,18 +91,20 @@ def _holds_a_point(text: pa.Array) -> bool:
 
 def _from_floats(cells: pa.Array, name: str) -> pa.Array:
     numbers = cells.to_numpy(zero_copy_only=False)
-    known = np.isfinite(numbers)
-    if (np.abs(numbers[known]) > 2.0 ** (np.finfo(numbers.dtype).nmant + 1)).any():
-        raise _rounded(name)
+    rounded = np.abs(numbers) > 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
+    _refuse_if_mostly_rounded(rounded, name)
+    known = np.isfinite(numbers) & ~rounded
     whole = pa.array(np.where(known, numbers, 0).astype(np.int64), mask=~known).cast(pa.large_string())
     return pc.if_else(known & (numbers != np.floor(numbers)), cells.cast(pa.large_string()), whole)
 
 
-def _rounded(name: str) -> InputError:
-    return InputError(
-        f"the ids in column {name!r} were rounded to floating-point numbers, as in 1.23457E+17, so different rows "
-        "may share one; write them as text"
-    )
+def _refuse_if_mostly_rounded(rounded: NDArray[np.bool_], name: str) -> None:
+    """A stray one counts as no id, so that it neither blocks the source nor passes for another row's."""
+    if rounded.sum() > max(_FEW_ROWS, len(rounded) / 2):
+        raise InputError(
+            f"the ids in column {name!r} were rounded to floating-point numbers, as in 1.23457E+17, so different "
+            "rows may share one; write them as text"
+        )
 
 
 @cache

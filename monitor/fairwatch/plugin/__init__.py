@@ -1,11 +1,12 @@
 """What a plugin may import, besides `fairwatch.stats` and the conformance kit in `fairwatch.plugin.testing`."""
 
-from fairwatch.plugin.base import Duration, InputError, Json, Options, Plugin
+from fairwatch.plugin.base import Duration, InputError, Json, Options, Plugin, parse_duration
 from fairwatch.plugin.hooks import hookimpl
 from fairwatch.plugin.metric import Context, Limit, Metric, Model, NotApplicable, RateClaim, Reading, Task
 from fairwatch.plugin.repair import Outputs, Repair, Rows, Rule
 from fairwatch.plugin.source import Batch, Cursor, SetAside, Source, SourceContext
 from fairwatch.plugin.tally import Field, Rates, Tally
+from fairwatch.plugin.tokens import presents_token
 
 __all__ = [
     "Batch",
@@ -34,4 +35,6 @@ __all__ = [
     "Tally",
     "Task",
     "hookimpl",
+    "parse_duration",
+    "presents_token",
 ]

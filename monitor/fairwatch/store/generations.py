@@ -26,7 +26,7 @@ SUPERSEDED_SECONDS = 7 * 86400
 _KEYS = {"time", "id_high", "id_low"}
 # The tables that a feed's rows are in, and the columns that go with them whatever else does.
 _CARRIED: dict[Feed, tuple[tuple[str, ...], set[str]]] = {
-    "demographics": (("people",), {"person_high", "person_low"}),
+    "demographics": (("people",), {"time", "person_high", "person_low"}),
     "predictions": (("rows",), _KEYS),
     "labels": (("rows", "labels"), {*_KEYS, "label_time"}),
 }

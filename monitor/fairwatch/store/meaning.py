@@ -75,7 +75,7 @@ def tables_for(monitor: Monitor) -> dict[str, dict[str, str]]:
     if monitor.demographics:
         tables["rows"] |= {**persons, "joined_batch": "int64"}
         joined = layout.stored_for(map(group_column, monitor.joined_attributes))
-        tables["people"] = {**persons, **{name: stored[name] for name in joined}}
+        tables["people"] = {"time": "int64", **persons, **{name: stored[name] for name in joined}}
     return tables
 
 

@@ -35,6 +35,10 @@ BACKFILL = "backfill"
 _HOUR = 3_600_000_000
 
 
+def _micros(duration: timedelta | None) -> int | None:
+    return None if duration is None else duration // timedelta(microseconds=1)
+
+
 class Arrivals(NamedTuple):
     rows: Cells
     labelled: Cells
@@ -49,7 +53,7 @@ class MonitorStore:
         self.layout = Layout(monitor)
         self.database = open_current(state, monitor, origins)
         self._folder = state.monitor_folder(monitor.name)
-        self._retention = None if monitor.keep_for is None else monitor.keep_for // timedelta(microseconds=1)
+        self._retention = _micros(monitor.keep_for)
         self._windows: dict[str, MovingWindow] = {}
         try:
             saved = self.database.notes("file")
@@ -201,38 +205,48 @@ class MonitorStore:
 
     def apply_retention(self, now: int) -> None:
         """Delete what is past retention, a little late so as to do it seldom; and in time, wipe it from the file."""
-        retention, ledger = self._retention, self.ledger
-        remove_superseded(self._folder, min(SUPERSEDED_SECONDS, (retention or END) / 1e6))
-        if retention is None or ledger.backfill:
+        remove_superseded(self._folder, min(SUPERSEDED_SECONDS, (self._retention or END) / 1e6))
+        if self.ledger.backfill:
             return
-        cutoff = now - retention
-        overdue = cutoff - min(retention // 100, _HOUR)
-        stale = {"rows": self._span is not None and self._span[0] < overdue}
-        if "labels" in self.database.tables:
-            oldest = self.database.one(f"SELECT min({self.database.column('labels', 'time')}) FROM labels")[0]
-            stale["labels"] = oldest is not None and oldest < overdue
-        if any(stale.values()):
-            with self.database.transaction():
-                tables = [table for table in stale if stale[table]]
-                count = sum(
-                    self.database.delete(each, f"{self.database.column(each, 'time')} < {cutoff}") for each in tables
-                )
-                ledger = replace(
-                    ledger, unwiped_rows=ledger.unwiped_rows + count, unwiped_since=ledger.unwiped_since or now
-                )
-                if stale["rows"]:
-                    ledger = replace(
-                        ledger, deleted_before=max(cutoff, ledger.deleted_before or cutoff), retention=retention
-                    )
-                self._save(ledger)
-            self._span = self._stored_span()
-            for window in self._windows.values():
-                window.note_deleted_before(cutoff)
+        people = self.columns.demographics
+        lives = {
+            "rows": self._retention,
+            "labels": self._retention,
+            "people": _micros(people.retention) if people else None,
+        }
+        kept_for = {table: life for table, life in lives.items() if life is not None and table in self.database.tables}
+        for table, life in kept_for.items():
+            oldest = self._oldest(table)
+            if oldest is not None and oldest < now - life - min(life // 100, _HOUR):
+                self._delete_before(table, now - life, now)
+        ledger = self.ledger
         if ledger.unwiped_since is not None and (
-            now - ledger.unwiped_since >= min(retention // 2, 24 * _HOUR)
+            now - ledger.unwiped_since >= min([24 * _HOUR, *(life // 2 for life in kept_for.values())])
             or 2 * ledger.unwiped_rows >= count_rows(self.database, "true")
         ):
             self._wipe()
+
+    def _oldest(self, table: str) -> int | None:
+        if table == "rows":
+            return self._span and self._span[0]
+        oldest: int | None = self.database.one(f"SELECT min({self.database.column(table, 'time')}) FROM {table}")[0]
+        return oldest
+
+    def _delete_before(self, table: str, cutoff: int, now: int) -> None:
+        ledger = self.ledger
+        with self.database.transaction():
+            count = self.database.delete(table, f"{self.database.column(table, 'time')} < {cutoff}")
+            ledger = replace(
+                ledger, unwiped_rows=ledger.unwiped_rows + count, unwiped_since=ledger.unwiped_since or now
+            )
+            if table == "rows":
+                horizon = max(cutoff, ledger.deleted_before or cutoff)
+                ledger = replace(ledger, deleted_before=horizon, retention=self._retention)
+            self._save(ledger)
+        if table == "rows":
+            self._span = self._stored_span()
+            for window in self._windows.values():
+                window.note_deleted_before(cutoff)
 
     def _wipe(self) -> None:
         self.database.rewrite()

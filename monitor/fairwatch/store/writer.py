@@ -11,7 +11,7 @@ from fairwatch.store.database import Arrays, Database, length, take
 
 # Bounds the stored rows that one step reads back and changes.
 _JOINED_AT_ONCE = 250_000
-_PERSON = ("person_high", "person_low")
+_NOT_JOINED = ("time", "person_high", "person_low")
 
 
 class Change(NamedTuple):
@@ -89,7 +89,7 @@ class Writer:
 
     @property
     def _joined_names(self) -> list[str]:
-        return [name for name in self._database.tables["people"] if name not in _PERSON]
+        return [name for name in self._database.tables["people"] if name not in _NOT_JOINED]
 
     def _is_labelled(self, records: Arrays) -> NDArray[np.bool_]:
         return records["label"] >= 0 if self._layout.binary_label else ~np.isnan(records["label"])
@@ -134,8 +134,10 @@ class Writer:
         """Returns the records that were new or changed."""
         stored = self._database.find(table, key, records, ["row", *names])
         changed = _supersedes(take(records, stored["position"]), stored, names)
-        values = {name: records[name][stored["position"][changed]] for name in names}
-        self._database.update(table, stored["row"][changed], values)
+        # A person who is read again is kept longer, even where nothing has changed.
+        written = changed | (table == "people")
+        values = {name: records[name][stored["position"][written]] for name in ("time", *names)}
+        self._database.update(table, stored["row"][written], values)
         news = np.ones(length(records), np.bool_)
         news[stored["position"]] = False
         self._database.insert(table, take(records, news))

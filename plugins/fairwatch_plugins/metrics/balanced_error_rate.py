@@ -153,7 +153,11 @@ def _with_proxies(reading: Reading, features: Mapping[str, Separation]) -> Readi
     ]
     shown = [name for name, found in ranked if found.lower_bound > 0][:_PROXIES_NAMED]
     finding = f"Strongest proxies: {', '.join(shown)}" if shown else "No feature is shown to be a proxy by itself"
-    return replace(reading, sentence=f"{reading.sentence}. {finding}", details={**reading.details, "proxies": proxies})
+    return replace(
+        reading,
+        sentence=f"{reading.sentence}. {finding}",
+        details={**reading.details, "notable": True, "proxies": proxies},
+    )
 
 
 @hookimpl

@@ -74,6 +74,7 @@ class ConditionalDisparateImpact(Metric):
                 "pooled_low": lows[group],
                 "pooled_high": highs[group],
                 "disagree": disagree,
+                "notable": disagree,
             }
             return Reading(
                 group=name,

@@ -112,7 +112,7 @@ class _Lists:
         own, theirs = (np.repeat(exposure, weight.astype(np.intp)) for exposure, weight in cells)
         p_value = placement_p_value(own, theirs)
         sentence = f"{reading.sentence} in one list; a random order gives it no more with probability {p_value:.2g}"
-        return replace(reading, sentence=sentence, details={**reading.details, "p_value": p_value})
+        return replace(reading, sentence=sentence, details={**reading.details, "p_value": p_value, "notable": True})
 
     def per_merit(self) -> Iterator[Reading]:
         """The label is the merit. Candidates without one keep their places and count for neither side."""

@@ -95,7 +95,7 @@ class Wasserstein(Metric):
                 f"The {what} of {name} are {amount(distance, limit)} away from those of {tally.groups[reference]} "
                 f"in W{self.options.p:g}, {_bounds_in_words(found, limit)}"
             )
-            details = _details(found)
+            details = {**_details(found), "notable": limit is not None}
             return Reading(
                 group=name,
                 rows=rows,

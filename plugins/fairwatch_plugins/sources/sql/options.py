@@ -5,8 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, PlainValidator, SecretStr, model_validator
 
-from fairwatch.plugin import Duration, Options
-from fairwatch.plugin.base import parse_duration
+from fairwatch.plugin import Duration, Options, parse_duration
 
 MAX_OVERLAP_ROWS = 1_000_000
 
