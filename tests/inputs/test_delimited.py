@@ -10,7 +10,7 @@ import random
 import pytest
 
 from fairwatch.plugin import InputError
-from fairwatch_plugins.sources.file import content, records, text
+from fairwatch_plugins.sources.file import content, delimited, records, text
 from support.files import follower, read_whole
 
 COLUMNS = ("sex", "score")
@@ -39,6 +39,12 @@ SAME_AS_CLEAN = {
     "files joined with cat": "\ufeff" + CLEAN.replace("008", "\ufeff" + HEADER + "\n008"),
     "a dos end-of-file mark": CLEAN + "\x1a",
 }
+
+
+@pytest.fixture(autouse=True, params=["tiny", "arrow"])
+def either_reader(request, monkeypatch):
+    if request.param == "arrow":
+        monkeypatch.setattr(delimited, "TINY_BYTES", 0)
 
 
 @pytest.mark.parametrize("variant", SAME_AS_CLEAN)

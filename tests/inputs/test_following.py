@@ -4,6 +4,7 @@ import gzip
 import os
 import random
 import shutil
+import time
 from itertools import count
 
 import pyarrow as pa
@@ -156,6 +157,15 @@ def test_a_file_cut_back_to_its_first_rows_gives_none_of_them_again(log, reader)
     assert numbers(reader) == list(range(502))
 
 
+def test_a_shorter_report_that_shares_only_its_titles_with_the_last_is_read(log):
+    titles = "A title that is the same each day, and so long that it fills a check\n" * 5 + HEADER
+    reader = follower(log.parent, log.name, COLUMNS)
+    for start, stop in [(0, 50), (50, 55)]:
+        log.write_text(titles + rows(start, stop))
+        leave_alone(log)
+        assert numbers(reader) == list(range(stop))
+
+
 def test_a_cell_corrected_in_the_middle_is_read_where_rows_have_ids(log):
     log.write_text(HEADER + rows(0, 20_000))
     leave_alone(log)
@@ -254,6 +264,18 @@ def test_a_row_that_lacks_cells_waits_however_old_the_file_is(log, reader):
     append(log, ",0.5\n")
     assert numbers(reader) == list(range(11))
     assert reader.set_aside == []
+
+
+def test_neither_a_slow_pass_nor_a_writers_fast_clock_makes_a_half_written_row_look_finished(log, monkeypatch):
+    monkeypatch.setattr(gathering, "_ENOUGH_ROWS", 1)
+    log.with_name("now.csv").write_text(HEADER + "10,F,0.")
+    log.with_name("ahead.csv").write_text(HEADER + "11,F,0.")
+    leave_alone(log.with_name("ahead.csv"), -600)
+    batches = follower(log.parent, "*.csv", COLUMNS).make().read({})
+    assert next(batches).rows.num_rows == 10
+    later = time.time() + 300
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert sum(batch.rows.num_rows for batch in batches) == 0
 
 
 def test_a_line_cut_at_the_edge_of_a_writers_buffer_waits_longer(log, reader):

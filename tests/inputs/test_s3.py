@@ -95,6 +95,9 @@ def test_old_objects_are_not_fetched_again_and_a_late_one_that_sorts_first_is(s3
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda n: s3.put(f"{url}/{n // 1000:03}/{n}.csv", csv_rows([n])), range(1, count + 1)))
     reader = follower(tmp_path, url, COLUMNS, s3=s3.options, settle="0s")
+    with pytest.raises(InputError, match="no column 'sexe'"):
+        follower(tmp_path, url, ("n", "sexe"), s3=s3.options).poll()
+    assert len(opened) < 10
     assert numbers(reader) == list(range(1, count + 1))
     opened.clear()
     assert reader.poll() == []
@@ -102,6 +105,19 @@ def test_old_objects_are_not_fetched_again_and_a_late_one_that_sorts_first_is(s3
     assert [len(batch.cursor) for batch in reader.poll()] == [2]
     assert opened == [f"{url}/000/0.csv"]
     assert len(reader.rows) == count + 1
+
+
+def test_a_bad_object_is_named_in_every_pass_and_fetched_again_once_it_changes(s3, tmp_path, opened):
+    url = s3.new_folder()
+    s3.put(f"{url}/old.csv", "n,gender\n0,F\n")
+    s3.put(f"{url}/new.csv", csv_rows([1]))
+    reader = follower(tmp_path, url, COLUMNS, s3=s3.options, settle="0s")
+    for _ in range(3):
+        with pytest.raises(InputError, match=r"old\.csv: there is no column 'sex'"):
+            reader.poll()
+    assert len(opened) == 2
+    s3.put(f"{url}/old.csv", csv_rows([0]))
+    assert numbers(reader) == [0, 1]
 
 
 def test_a_prefix_with_no_objects_yet_is_no_data_and_a_missing_bucket_is_an_error(s3, tmp_path):

@@ -3,8 +3,8 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MISSING_SPELLINGS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "nat", "null", "(null)", "none", "nil")
-MISSING_SPELLINGS += ("\\n", "-", "--", "–", "—", ".", "?", "missing", "unknown", "undefined")
+MISSING_SPELLINGS = ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "nat", "null", "(null)", "none", "nil"]
+MISSING_SPELLINGS += ["\\n", "-", "--", "–", "—", ".", "?", "missing", "unknown", "undefined"]
 _LONGEST_MISSING_SPELLING = max(map(len, MISSING_SPELLINGS))
 _PROBED_CELLS = 256
 
@@ -30,6 +30,12 @@ def trimmed(text: pa.Array) -> pa.Array:
     if (pc.min(pc.binary_length(text)).as_py() or 0) > _LONGEST_MISSING_SPELLING:
         return text
     return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(MISSING_SPELLINGS, text.type)), None, text)
+
+
+def narrowed(text: pa.Array) -> pa.Array:
+    """With ASCII in place of the full-width digits and signs that East Asian keyboards type."""
+    is_wide = pc.match_substring_regex(text, r"[\x{ff01}-\x{ff5e}]")
+    return pc.if_else(is_wide, pc.utf8_normalize(text, "NFKC"), text) if pc.any(is_wide).as_py() else text
 
 
 def cast_all(text: pa.Array, kind: pa.DataType) -> pa.Array | None:

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fairwatch.ingest.cell_text import cast_all, matches, plain, trimmed
+from fairwatch.ingest.cell_text import cast_all, matches, narrowed, plain, trimmed
 from fairwatch.plugin import InputError
 
 _EXPONENT = r"(?:e[+-]?\d+)?"
@@ -69,7 +69,7 @@ def _read_uniform(text: pa.Array, decimal_comma: bool) -> pa.Array | None:
 
 
 def _undecorated(text: pa.Array) -> pa.Array:
-    text = pc.replace_substring(text, "−", "-")
+    text = pc.replace_substring(narrowed(text), "−", "-")
     text = pc.replace_substring_regex(text, rf"^([+-]?){_CURRENCY}{_GAP}?|{_GAP}?{_CURRENCY}$", r"\1")
     text = pc.replace_substring_regex(text, rf"{_GAP}?%$", "e-2")
     grouped = matches(text, rf"[+-]?\d{{1,3}}(?:{_GAP}\d{{3}})+(?:[.,]\d*)?{_EXPONENT}")

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fairwatch.config.columns import TimeColumn
-from fairwatch.ingest.cell_text import cast_all, matches, plain, trimmed
+from fairwatch.ingest.cell_text import cast_all, matches, narrowed, plain, trimmed
 from fairwatch.ingest.time_patterns import EITHER_ORDER, UNAMBIGUOUS, Parts, pattern_of
 from fairwatch.ingest.wall_clock import (
     DAY,
@@ -57,7 +57,7 @@ def read_times(column: pa.ChunkedArray, settings: TimeColumn, known_order: str |
     is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         micros = _from_temporal(cells, settings.zone)
-    elif cells.null_count == len(cells):
+    elif cells.null_count == len(cells) or pa.types.is_boolean(kind):
         micros = np.full(len(cells), NO_TIME)
     elif not (is_number or pa.types.is_large_string(kind)):
         raise InputError(f"the time column {settings.column!r} holds {kind}, not dates or times")
@@ -139,7 +139,7 @@ def _from_uniform_text(text: pa.Array, unit: str | None, zone: str) -> Integers 
 
 def _from_pattern(text: pa.Array, pattern: str, zone: str) -> Integers:
     distinct = text.fill_null("").dictionary_encode()
-    parts = Parts(distinct.dictionary, pattern)
+    parts = Parts(narrowed(distinct.dictionary), pattern)
     micros = np.full(len(distinct.dictionary), NO_TIME)
     micros[parts.matched] = parts.instants(parts.days(), zone)
     return np.asarray(micros[distinct.indices.to_numpy()])
@@ -151,7 +151,7 @@ def _from_varied_text(
     if (uniform := _from_uniform_text(cells, unit, settings.zone)) is not None:
         return uniform, order
     distinct = cells.fill_null("").dictionary_encode()
-    text = distinct.dictionary
+    text = narrowed(distinct.dictionary)
     micros = np.full(len(text), NO_TIME)
     for pattern in (_NUMBER, r"\d{4}-\d\d-\d\d[T ][\d:.]+(?:Z|[+-][\d:]+)", r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+)?"):
         alike = matches(text, pattern)

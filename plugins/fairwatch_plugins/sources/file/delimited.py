@@ -18,6 +18,7 @@ from fairwatch_plugins.sources.file.records import Grammar
 from fairwatch_plugins.sources.file.text import End, Rejects, TextReader
 
 MAX_HEADER_BYTES = 1 << 20
+TINY_BYTES = 4096
 
 _DECIMAL_COMMA = re.compile(rb'[;\n]"?[+-]?[\d.]*\d,\d+"?[;\r\n]')
 _ARROW_BLOCK_BYTES = 2 << 20
@@ -168,10 +169,19 @@ class DelimitedReader(TextReader):
         if not self._grammar.seems_clean(body):
             return None
         try:
-            rows = self._read(body, pa.string())
-        except pa.ArrowInvalid:
+            is_tiny = len(body) < TINY_BYTES and b'"' not in body
+            rows = self._split(body) if is_tiny else self._read(body, pa.string())
+        except ValueError:
             return None
         return rows if rows.num_rows == count else None
+
+    def _split(self, body: bytes) -> pa.Table:
+        """Arrow's reader takes longer to start than this does to end, which tells in a bucket of tiny objects."""
+        rows = [line.split(self._grammar.delimiter) for line in body.splitlines() if line]
+        if any(len(cells) != len(self._header.names) for cells in rows):
+            raise ValueError
+        columns = {name: [cells[position].decode() for cells in rows] for name, position in self._positions.items()}
+        return pa.table({name: pa.array(cells, pa.string()) for name, cells in columns.items()})
 
     def _read_sorted(
         self, records: list[bytes], lines: Sequence[int], rejects: Rejects

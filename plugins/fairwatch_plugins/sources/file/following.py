@@ -3,8 +3,11 @@
 import time
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import IO
+from zlib import crc32
+
+import pyarrow as pa
 
 from fairwatch.plugin import Batch, Cursor, InputError, Json, SetAside, Source, SourceContext
 from fairwatch.plugin.columns import match_columns
@@ -22,7 +25,9 @@ CURSOR_VERSION = 1
 REMEMBERED_SECONDS = 7 * 86400
 """How long a file that is gone is still known if it comes back."""
 
+_MANY_FILES = 100
 _COARSE_CLOCK_SECONDS = 3
+_WORST_CLOCK_SKEW_SECONDS = 86400
 _STDIO_BUFFER_BYTES = 4096
 _BUFFERED_WRITER_SECONDS = 86400
 
@@ -35,6 +40,7 @@ class FollowingSource(Source):
     def __init__(self, options: PlaceOptions, context: SourceContext, encoding: str, format_given: bool) -> None:
         super().__init__(options, context)
         self._encoding = encoding
+        self._listed_at = 0.0
         self._places = Places(options, context.base, format_given)
 
     @abstractmethod
@@ -49,6 +55,7 @@ class FollowingSource(Source):
         if cursor.get("version", CURSOR_VERSION) > CURSOR_VERSION:
             raise InputError("the positions in these files were stored by a newer fairwatch; upgrade to go on")
         marks = {key: Mark.from_stored(entry) for key, entry in cursor.items() if "#" in key}
+        self._listed_at = time.time()
         listing = self._places.listing()
         inodes = {mark.inode for mark in marks.values()}
         neighbours = list(self._places.rotated([mark.name for mark in marks.values()], inodes, listing.files))
@@ -96,15 +103,8 @@ class FollowingSource(Source):
 
     def _batches(self, cursor: Cursor, tracker: Tracker, moves: dict[str, Json], faults: list[str]) -> Iterator[Batch]:
         gathering = Gathering(moves)
-        if not self.context.follow:
-            gathering.add(
-                Piece(
-                    set_aside=[
-                        SetAside("copied_file", f"{copy} (it repeats {original})")
-                        for copy, original in tracker.copies.items()
-                    ]
-                )
-            )
+        for copy, original in () if self.context.follow else tracker.copies.items():
+            gathering.add(Piece(set_aside=[SetAside("copied_file", f"{copy} (it repeats {original})")]))
         unseen = cursor.get("unseen")
         progress = 0.0
         for key, piece, mark, progress in self._pieces(tracker, faults):
@@ -133,20 +133,28 @@ class FollowingSource(Source):
             faults.append(f"{', '.join(self.options.path)}: {error}")
 
     def _pieces(self, tracker: Tracker, faults: list[str]) -> Iterator[tuple[str, Piece, Mark, float]]:
-        unread = [(key, found, mark) for key, (found, mark) in tracker.pairs.items() if not mark.done]
+        # A bad object is named in every pass, but fetched again only on another day or for other columns.
+        trial = f"{crc32(ascii((self.context.columns, self._listed_at // 86400)).encode()):08x} "
+        unread = []
+        for key, (found, mark) in tracker.pairs.items():
+            if mark.fault.startswith(trial):
+                faults.append(f"{found.name}: {mark.fault.removeprefix(trial)}")
+            elif not mark.done:
+                unread.append((key, found, mark))
         if self.context.follow:
             # Oldest first, so that a corrected label comes after the one it corrects.
             unread.sort(key=lambda entry: (entry[1].modified, entry[1].name))
-        listed_at = time.time()
+            if len(unread) > _MANY_FILES and not any(mark.rows for _, mark in tracker.pairs.values()):
+                self._refuse_if_all_bad([found for _, found, _ in (*unread[:: len(unread) // 4], unread[-1])])
         total, passed = max(1, sum(found.size for _, found, _ in unread)), 0
         for (key, found, mark), opening in zip(unread, fetched([found for _, found, _ in unread]), strict=True):
             # An object's time is in whole seconds, so one that is this fresh can still change unnoticed.
             doubt = min(self.options.settle.total_seconds(), _COARSE_CLOCK_SECONDS) if found.store else 0
-            is_fresh = abs(listed_at - found.modified / 1e9) < doubt
+            is_fresh, moved = abs(self._age(found)) < doubt, mark
             try:
                 with opening() as raw:
-                    for piece, moved, share in self._reader(found, raw).pieces(mark):
-                        moved = moved._replace(done=False) if is_fresh else moved
+                    for piece, reached, share in self._reader(found, raw).pieces(mark._replace(fault="")):
+                        moved = reached._replace(done=False) if is_fresh else reached
                         if moved != mark:
                             yield key, piece, moved, (passed + share * found.size) / total
             except Unfinished:
@@ -154,11 +162,30 @@ class FollowingSource(Source):
             except Replaced:
                 if not self.context.follow:
                     raise InputError(f"{found.name} was moved or replaced while it was being read") from None
-            except (InputError, OSError) as error:
-                faults.append(f"{found.name}: {self._places.explain(error)}")
+            except (InputError, OSError, pa.ArrowException) as error:
+                faults.append(f"{found.name}: {(message := self._places.explain(error))}")
                 if not self.context.follow:
                     raise InputError(faults[-1]) from None
+                if found.store and isinstance(error, InputError) and not is_fresh:
+                    yield key, Piece(), moved._replace(fault=trial + message), passed / total
             passed += found.size
+
+    def _refuse_if_all_bad(self, sample: list[Found]) -> None:
+        """A misspelt column should not take a look at 100,000 files to be found."""
+        for found in sample:
+            try:
+                with self._opened(found) as reader, closing(reader.pieces(Mark())) as pieces:
+                    next(pieces, None)
+                return
+            except InputError as error:
+                fault = f"{found.name}: {error}"
+            except (Unfinished, Replaced, OSError):
+                return
+        raise InputError(fault)
+
+    def _age(self, found: Found) -> float:
+        """At the listing, since by the time a file's turn comes it may have been written to again."""
+        return self._listed_at - found.modified / 1e9
 
     @contextmanager
     def _opened(self, found: Found) -> Iterator[Reader]:
@@ -171,6 +198,7 @@ class FollowingSource(Source):
         if patience and found.size % _STDIO_BUFFER_BYTES == 0:
             # The mark of a buffered writer, which finishes its line only when the next buffer is full.
             patience = max(patience, _BUFFERED_WRITER_SECONDS)
-        settled = not context.follow or found.store is not None or abs(time.time() - found.modified / 1e9) >= patience
+        is_quiet = not patience or not -_WORST_CLOCK_SKEW_SECONDS < self._age(found) < patience
+        settled = not context.follow or found.store is not None or is_quiet
         job = Job(wanted=context.columns, follow=context.follow, identified=context.identified, settled=settled)
         return self.reader(Content(found, raw, self._encoding), job)

@@ -38,7 +38,9 @@ class Gathering:
     def add(self, piece: Piece) -> None:
         self._set_aside += piece.set_aside
         if piece.rows.num_rows or (piece.rows.num_columns and not self._rows):
-            self._pieces = [*self._pieces, piece] if self._rows else [piece]
+            if not self._rows:
+                self._pieces.clear()
+            self._pieces.append(piece)
             self._rows += piece.rows.num_rows
             self._bytes += piece.rows.get_total_buffer_size()
 

@@ -9,6 +9,7 @@ import stat
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -80,30 +81,31 @@ class Places:
         return listing
 
     def explain(self, error: Exception) -> str:
-        return self._buckets.without_secrets(getattr(error, "strerror", None) or str(error))
+        return self._buckets.without_secrets(getattr(error, "strerror", None) or str(error).partition("\n")[0])
 
     def rotated(self, names: Collection[str], inodes: Collection[int], listed: Collection[str]) -> Iterator[Found]:
         """The unlisted neighbours of the local files `names` that may be those files, renamed or copied."""
         local = {name for name in names if not _URL.match(name)}
-        families = local | {unrotated(name) for name in local}
-        for folder in {Path(name).parent for name in local}:
+        families = cache(lambda: local | set(map(unrotated, local)))
+        for folder in {name[: name.rfind("/") + 1] for name in local}:
             try:
                 with os.scandir(self._base / folder) as entries:
-                    neighbours = [(str(folder / entry.name), entry.inode()) for entry in entries]
+                    neighbours = [(folder + entry.name, entry.inode()) for entry in entries]
             except (FileNotFoundError, NotADirectoryError, PermissionError):
                 continue
             for name, inode in neighbours:
-                if name not in listed and (inode in inodes or name in local or families.intersection(origins(name))):
+                if name not in listed and (inode in inodes or name in local or families().intersection(origins(name))):
                     yield from self._regular(name)
 
     def _regular(self, name: str) -> Iterator[Found]:
-        path = self._base / name
+        # Plain strings, since a Path costs more than the system call and folders may be large.
+        path = name if name.startswith("/") else f"{self._base}/{name}"
         try:
-            status = path.stat()
+            status = os.stat(path)  # noqa: PTH116
         except FileNotFoundError:
             return
         if stat.S_ISREG(status.st_mode):
-            yield Found(name, str(path), status.st_size, status.st_mtime_ns, status.st_ino)
+            yield Found(name, path, status.st_size, status.st_mtime_ns, status.st_ino)
 
     def _on_disk(self, written: str, faults: list[str]) -> Iterator[Found]:
         pattern = Path(written.removeprefix("file://")).expanduser()
@@ -134,10 +136,10 @@ class Places:
 
         for folder, folders, files in os.walk(self._base / top, onerror=note):
             folders[:] = [name for name in folders if not is_scratch(name)]
-            inside = top / Path(folder).relative_to(self._base / top)
+            inside = f"{top / Path(folder).relative_to(self._base / top)}/".removeprefix("./")
             for name in files:
                 if not is_scratch(name) and looks_like_data(name, self._format_given):
-                    yield from self._regular(str(inside / name))
+                    yield from self._regular(inside + name)
 
     def _in_bucket(self, url: str) -> Iterator[Found]:
         wildcard = _WILDCARD.search(url)

@@ -33,6 +33,8 @@ class Mark(NamedTuple):
     """True where the last row was taken without its line break."""
     header: tuple[str, ...] = ()
     """A local CSV file's delimiter and column names, for a writer that does not repeat them after a rotation."""
+    fault: str = ""
+    """Why an object cannot be read, after a code for the attempt."""
     gone: int = 0
     """When the file was first missed, in epoch seconds."""
 
@@ -50,10 +52,8 @@ class Mark(NamedTuple):
 
     def at(self, found: Found) -> Self:
         """The same position, in this file."""
-        done = self.done and self.describes(found)
-        return self._replace(
-            name=found.name, size=found.size, modified=found.modified, inode=found.inode, done=done, gone=0
-        )
+        mark = self if self.describes(found) else self._replace(done=False, fault="")
+        return mark._replace(name=found.name, size=found.size, modified=found.modified, inode=found.inode, gone=0)
 
     def after(self, data: bytes, before: bytes = b"") -> Self:
         """The position past `data`. `before` holds the bytes that precede it, as far as the tail needs them."""

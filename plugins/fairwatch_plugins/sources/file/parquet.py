@@ -1,6 +1,6 @@
 """Parquet. A file that is written again with more rows at its end is read on from where the old one ended."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -40,7 +40,7 @@ class ParquetReader(Reader):
                 return None
             return mark._replace(digest=self._footer) if self._has_same_ends(mark) else None
 
-    def pieces(self, mark: Mark) -> Iterator[tuple[Piece, Mark, float]]:
+    def pieces(self, mark: Mark) -> Generator[tuple[Piece, Mark, float], None, None]:
         with _readable():
             if self._footer != mark.digest and mark.offset:
                 raise Replaced

@@ -1,7 +1,7 @@
 """What the readers of all formats have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -51,5 +51,5 @@ class Reader(ABC):
         """Where to go on, if this file begins with the rows that `mark` has passed. May raise `Unfinished`."""
 
     @abstractmethod
-    def pieces(self, mark: Mark) -> Iterator[tuple[Piece, Mark, float]]:
+    def pieces(self, mark: Mark) -> Generator[tuple[Piece, Mark, float], None, None]:
         """The rows beyond `mark`, each lot with the mark past it and the share of the file that is then read."""

@@ -8,7 +8,9 @@ import numpy as np
 
 from fairwatch_plugins.sources.file.text import MAX_LINE_BYTES, End, Rejects
 
-_ZEROS = re.compile(rb"\0*")
+_SAMPLED_LINES = 50
+# `cat` leaves byte order marks, and a writer that does not append leaves zeros in a file that is truncated.
+_DEBRIS = re.compile(rb"(?:\0++|%s)*+" % BOM_UTF8)
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 _QUOTED_ON_ONE_LINE = rb'"(?:[^"\n]++|"")*+"'
 
@@ -66,20 +68,18 @@ class Grammar:
         records, lines = [], []
         position, line = 0, first_line
         while position < len(body):
-            # A writer that does not append leaves zeros where a truncated file's old rows were.
-            if body[position] == 0:
-                position = _ZEROS.match(body, position).end()  # type: ignore[union-attr]
+            position = _DEBRIS.match(body, position).end()  # type: ignore[union-attr]
             match = self.record.match(body, position) or (self._optional and self._short_record.match(body, position))
             if match and self._swallows_rows(match[0]):
                 match = None
             stop = match.end() if match else body.index(b"\n", position) + 1
             text = body[position:stop]
-            if not text.strip(self._blank) or text.removeprefix(BOM_UTF8).rstrip(b"\r\n") == self._header:
+            if not text.strip(self._blank) or text.rstrip(b"\r\n") == self._header:
                 pass
             elif len(text) > MAX_LINE_BYTES + 1:
                 rejects.add("line_too_long", line)
             elif match:
-                records.append(self._plain(match).removeprefix(BOM_UTF8))
+                records.append(self._plain(match))
                 lines.append(line)
             elif self._may_close(body, position, end):
                 break
@@ -100,14 +100,14 @@ class Grammar:
         if self._width < 3 or record.count(b"\n") < 3:
             return False
         first, *others, _ = record.split(b"\n")
-        return first.count(self.delimiter) >= self._width - 1 and self._are_records(others)
+        return (len(others) > 3 or first.count(self.delimiter) >= self._width - 1) and self._are_mostly_records(others)
 
-    def _are_records(self, lines: list[bytes]) -> bool:
-        return bool(lines) and all(self.record.fullmatch(line + b"\n") for line in lines)
+    def _are_mostly_records(self, lines: list[bytes]) -> bool:
+        return 2 * sum(bool(self.record.fullmatch(line + b"\n")) for line in lines) > len(lines)
 
     def _may_close(self, body: bytes, position: int, end: End) -> bool:
         """Whether this is a cell with line breaks whose end is still to come, rather than a stray quote."""
         if end is End.NOTHING or len(body) - position > MAX_LINE_BYTES or not self._open_record.match(body, position):
             return False
-        following = body[position:].split(b"\n", 4)[1:-1]
-        return end is End.MORE or not self._are_records(following)
+        following = body[position:].split(b"\n", _SAMPLED_LINES)[1:-1]
+        return end is End.MORE or not self._are_mostly_records(following)

@@ -1,7 +1,7 @@
 """Reads a text file onward in blocks of whole records, whatever their format."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from enum import Enum, auto
 from zlib import crc32
 
@@ -12,6 +12,7 @@ from fairwatch_plugins.sources.file.reader import Piece, Reader, Unfinished
 
 MAX_LINE_BYTES = 16 << 20
 
+_STRAY_SHARE = 0.05
 _NOTES = {"line_too_long": f" (longer than the limit of {MAX_LINE_BYTES >> 20} MiB)"}
 
 
@@ -79,23 +80,25 @@ class TextReader(Reader):
                 return None
         if read.offset == mark.offset:
             return mark if read.digest == mark.digest else None
-        return self._cut_back(read._replace(rows=mark.rows, header=mark.header), before)
+        return self._cut_back(mark, read, before)
 
-    def _cut_back(self, read: Mark, last_bytes: bytes) -> Mark | None:
+    def _cut_back(self, mark: Mark, read: Mark, last_bytes: bytes) -> Mark | None:
         """The file is shorter than what was read, and agrees with it as far as the checks reach."""
         checked = self.content.head[: (FIRST_CHECK_BYTES << len(read.checks)) // 2 if read.checks else 0]
-        if self.job.identified or checked.count(b"\n") <= TELLING_ROWS:
+        titles_and_blanks = max(0, mark.lines - mark.rows)
+        if self.job.identified or checked.count(b"\n") - titles_and_blanks < TELLING_ROWS:
             return None
         if not self.job.settled:
             raise Unfinished
-        return read._replace(mid_line=not last_bytes.endswith(b"\n"))
+        rows = read.lines - titles_and_blanks
+        return read._replace(rows=rows, header=mark.header, mid_line=not last_bytes.endswith(b"\n"))
 
     def _tail(self, mark: Mark) -> bytes | None:
         length = min(mark.offset, TAIL_BYTES)
         tail = self.content.read(mark.offset - length, length) if length else b""
         return tail if len(tail) == length and crc32(tail) == mark.tail else None
 
-    def pieces(self, mark: Mark) -> Iterator[tuple[Piece, Mark, float]]:
+    def pieces(self, mark: Mark) -> Generator[tuple[Piece, Mark, float], None, None]:
         if (before := self._tail(mark)) is None:
             raise Replaced
         head = self.content.head
@@ -157,6 +160,8 @@ class TextReader(Reader):
     def _refuse_other_encoding(self, piece: Piece, mark: Mark) -> None:
         """To drop each row with an accent would drop whole groups. Only a log's stray bad line is set aside."""
         for entry in piece.set_aside:
-            if entry.reason == "wrong_encoding" and (not self.job.follow or (entry.count > 1 and not mark.rows)):
+            stray = max(2, _STRAY_SHARE * piece.rows.num_rows)
+            is_common = not mark.rows and entry.count > min(stray, max(1, piece.rows.num_rows))
+            if entry.reason == "wrong_encoding" and (is_common or not self.job.follow):
                 line = entry.where.removeprefix(self.name).partition(" (")[0].strip()
                 raise InputError(f"{line} is {not_text(self.content.encoding)}")

@@ -69,7 +69,7 @@ class Tracker:
         unread = {}
         for key, mark in self._marks.items():
             if (found := self._loose.get(mark.name)) and mark.describes(found):
-                if mark.done:
+                if mark.done or mark.fault:
                     self._pair(key, found, mark._replace(gone=0) if mark.gone else mark)
                 else:
                     unread[found.name] = [key]
