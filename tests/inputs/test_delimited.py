@@ -73,10 +73,22 @@ def test_a_damaged_archive_is_an_error_and_never_a_shorter_file(tmp_path, damage
         read_whole(tmp_path / "a.csv.gz", damage(gzip.compress(CLEAN.encode())), COLUMNS)
 
 
-@pytest.mark.parametrize(("body", "expected"), [("F;0,5\nM;1.234\n", True), ("F;0.5\nM;1.234\n", False)])
+@pytest.mark.parametrize(
+    ("delimiter", "body", "expected"),
+    [
+        (";", "F;0,5\nM;1.234\n", True),
+        (";", "F;1,234\nM;2,345\n", True),
+        (";", "F;0.5\nM;1,234\n", False),
+        ("\t", "F\t0,512\nM\t1.234\n", True),
+        ("\t", "F\t1,234\nM\t2,345\n", False),
+        ("\t", "1,2\t0.5\nM\t1.234\n", False),
+        (",", 'F,"0,5"\nM,1.234\n', True),
+        (",", '0,5\n"M",1.234\n', False),
+    ],
+)
 @pytest.mark.parametrize("columns", [COLUMNS, ()])
-def test_decimal_commas_are_claimed_only_where_a_semicolon_file_shows_one(tmp_path, body, expected, columns):
-    (tmp_path / "a.csv").write_text("sex;score\n" + body)
+def test_decimal_commas_are_claimed_only_where_the_file_shows_them(tmp_path, delimiter, body, expected, columns):
+    (tmp_path / "a.csv").write_text(f"sex{delimiter}score\n{body}")
     (batch,) = follower(tmp_path, "a.csv", columns).poll()
     assert (batch.decimal_comma, batch.rows.column_names) == (expected, list(COLUMNS))
 

@@ -1,6 +1,5 @@
 """CSV and TSV. Arrow reads a clean block as it is; any other is first sorted into good and bad records."""
 
-import re
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 
@@ -11,7 +10,13 @@ from pyarrow import csv
 from fairwatch.plugin import InputError
 from fairwatch.plugin.columns import match_columns
 from fairwatch_plugins.sources.file.content import HEAD_BYTES, Content, not_text
-from fairwatch_plugins.sources.file.header import Header, absent_header, continued_header, find_header
+from fairwatch_plugins.sources.file.header import (
+    Header,
+    absent_header,
+    continued_header,
+    find_header,
+    shows_decimal_comma,
+)
 from fairwatch_plugins.sources.file.marks import Mark
 from fairwatch_plugins.sources.file.reader import Job, Piece
 from fairwatch_plugins.sources.file.records import Grammar
@@ -20,7 +25,6 @@ from fairwatch_plugins.sources.file.text import End, Rejects, TextReader
 MAX_HEADER_BYTES = 1 << 20
 TINY_BYTES = 4096
 
-_DECIMAL_COMMA = re.compile(rb'[;\n]"?[+-]?[\d.]*\d,\d+"?[;\r\n]')
 _ARROW_BLOCK_BYTES = 2 << 20
 
 
@@ -47,7 +51,7 @@ class DelimitedReader(TextReader):
         lines = text.split("\n", header.last_line)[header.first_line : header.last_line]
         written = "\n".join(lines).rstrip("\r") or header.delimiter.join(header.names)
         self._grammar = Grammar(header.delimiter, header.names, written.encode())
-        self._decimal_comma = header.delimiter == ";" and bool(_DECIMAL_COMMA.search(head))
+        self._decimal_comma = shows_decimal_comma(head[:HEAD_BYTES], header.delimiter)
         spellings = match_columns(self.job.wanted, header.names)
         self._positions = {name: header.names.index(spelling) for name, spelling in spellings.items()} or {
             name if name.strip() else f"column_{position + 1}": position for position, name in enumerate(header.names)
@@ -106,7 +110,7 @@ class DelimitedReader(TextReader):
                 # However long it has been left, a line that lacks fields may yet be finished.
                 return self.parse(data[:last], mark, end)
         comma = self._decimal_comma or (
-            self._header.delimiter == ";" and bool(_DECIMAL_COMMA.search(body[:HEAD_BYTES]))
+            mark.offset > 0 and shows_decimal_comma(body[:HEAD_BYTES], self._header.delimiter)
         )
         return Piece(rows=rows, locate=self.locator(lines), set_aside=rejects.listed(), decimal_comma=comma), stop
 

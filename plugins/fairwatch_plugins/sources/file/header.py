@@ -1,7 +1,8 @@
-"""Finds a delimited file's header and delimiter, below any titles."""
+"""Finds a delimited file's header, below any titles, and its delimiter and decimal mark."""
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,6 +16,9 @@ DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 50
 
 _SAMPLED_ROWS = 2 * MAX_TITLE_LINES
+_ANY_COMMA = rb"[\d.]*\d,\d+"
+_EVIDENT_COMMA = rb"(?:0,\d+|[\d.]*\d,(?:\d\d?|\d{4,}))"
+_EVIDENT_POINT = rb"(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))"
 
 
 class Header(NamedTuple):
@@ -95,6 +99,20 @@ def continued_header(text: str, wanted: Sequence[str], earlier: Sequence[str]) -
     if len(cells) != len(names) or set(cells) & set(names) - {""} or not any(cell[:1].isdigit() for cell in cells):
         return None
     return absent_header(text, wanted, earlier[0], earlier[1:])
+
+
+def shows_decimal_comma(sample: bytes, delimiter: str) -> bool:
+    """Whether some column's cells show that the file writes 0,5, so that another column's 1.234 is a whole number."""
+    if (b"," if delimiter != "," else b'"') not in sample:
+        return False
+    mark, quote = re.escape(delimiter.encode()), b'"' if delimiter == "," else b'"?'
+
+    def has(number: bytes, quote: bytes) -> bool:
+        return bool(re.search(rb"[%s\n]%s[+-]?%s%s[%s\r\n]" % (mark, quote, number, quote, mark), sample))
+
+    if delimiter == ";":
+        return has(_EVIDENT_COMMA, quote) or (has(_ANY_COMMA, quote) and not has(_EVIDENT_POINT, quote))
+    return has(_EVIDENT_COMMA, quote) and not has(_EVIDENT_POINT, b'"?')
 
 
 def _checked(header: Header, wanted: Sequence[str]) -> Header:
