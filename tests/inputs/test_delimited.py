@@ -10,7 +10,7 @@ import random
 import pytest
 
 from fairwatch.plugin import InputError
-from fairwatch_plugins.sources.file import content, delimited, records, text
+from fairwatch_plugins.sources.file import content, delimited, gathering, records, text
 from support.files import follower, read_whole
 
 COLUMNS = ("sex", "score")
@@ -205,3 +205,17 @@ def test_whatever_pythons_csv_module_writes_is_read_back_at_any_block_size(tmp_p
     writer.writerows(table)
     reader = read_whole(tmp_path / "a.csv", written.getvalue(), random_.choice([(), tuple(table[0])]))
     assert (reader.rows, reader.set_aside) == (table, [])
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_large_file_comes_in_bounded_batches_with_rising_progress(tmp_path, monkeypatch, pack):
+    monkeypatch.setattr(content, "CHUNK_BYTES", 100_000)
+    monkeypatch.setattr(content, "SMALL_OBJECT_BYTES", 10_000)
+    monkeypatch.setattr(gathering, "_ENOUGH_ROWS", 1)
+    (tmp_path / "a.csv").write_bytes(pack((HEADER + "".join(f"\n{n:06},F,1" for n in range(100_000))).encode()))
+    batches = list(follower(tmp_path, "a.csv", COLUMNS, follow=False).make().read({}))
+    sizes, shares = [batch.rows.num_rows for batch in batches], [batch.progress for batch in batches]
+    assert (sum(sizes), shares[-1]) == (100_000, 1)
+    assert max(sizes) < 20_000
+    assert shares == sorted(shares)
+    assert shares[0] < 0.5

@@ -41,13 +41,14 @@ def test_nested_fields_are_found_by_path_in_every_usual_layout(tmp_path, name, d
     ("line", "reason"),
     [
         (b'{"person": {"sex": "F"', "malformed_record"),
+        (b"{", "malformed_record"),
         (b"null", "malformed_record"),
         (b"Traceback (most recent call last):", "malformed_record"),
         (b'{"scores": [0, ' + b"9" * 5000 + b"]}", "malformed_record"),
         (b'{"person": {"sex": "\xe9"}}', "wrong_encoding"),
         (b'{"scores": ' + b"[" * 100_000 + b"]" * 100_000 + b"}", "nested_too_deeply"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 @pytest.mark.parametrize("before", [0, 2, 400])
 def test_a_bad_line_is_set_aside_with_its_place_and_costs_no_other(tmp_path, line, reason, before):

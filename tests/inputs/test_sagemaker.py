@@ -5,9 +5,10 @@ from base64 import b64encode
 import pytest
 
 from fairwatch.plugin import InputError
+from fairwatch.plugin.testing import check_source
 from fairwatch_plugins.sources.sagemaker import SageMakerSource
 from support.data import FIXTURES
-from support.files import follower, read_whole
+from support.files import append, follower, read_whole
 
 SAMPLES = FIXTURES / "sagemaker"
 EXPECTED = list(csv.DictReader((FIXTURES / "kserve" / "expected_rows.csv").read_text().splitlines()))
@@ -134,3 +135,13 @@ def test_a_positional_payload_without_names_gets_an_error_that_lists_what_there_
 def test_files_of_another_kind_are_an_error_that_points_to_the_file_source(tmp_path):
     with pytest.raises(InputError, match="file source"):
         read(tmp_path, '{"sex": "F", "score": 0.5}\n')
+
+
+def test_the_source_keeps_the_protocol(tmp_path):
+    def capture(name):
+        append(tmp_path / name, call("41,F\n55,M", "0.25\n0.5") + "not JSON\n" + call("60,F", "0.75"))
+        return 3
+
+    rows, options = capture("a.jsonl") + capture("b.jsonl"), {"path": ".", "inputs": ["age", "sex"]}
+    columns = ["event_id", "sex", "prediction"]
+    check_source(SageMakerSource, options, rows=rows, columns=columns, base=tmp_path, grow=lambda: capture("b.jsonl"))

@@ -132,3 +132,7 @@ def test_one_order_holds_for_the_whole_column_and_later_batches():
 def test_a_doubtful_order_asks_for_a_format(cells, known):
     with pytest.raises(InputError, match=r"give its `format`, as in time: \{column: ts, format: '%"):
         read(cells, known=known)
+
+
+def test_a_column_of_true_and_false_holds_no_times_and_is_left_for_the_host_to_judge():
+    assert read_times(pa.chunked_array([[True, None]]), TimeColumn(column="at"), None).valid.tolist() == [False, False]

@@ -15,6 +15,7 @@ from fairwatch_plugins.sources.file.reader import Job, Reader
 
 _PARQUET_MAGIC = b"PAR1"
 _JSON_DOCUMENT = re.compile(rb"\s*(?:\{[ \t]*[\r\n]|\[\s*(?:[{\]]|$))")
+_WHOLE_LINE = re.compile(rb'\s*(?:\[.*\]|\{\s*\n\{".*\})\r?\n')
 _JSON_LINES = re.compile(rb"^[\s\0]*\{|^\[.*\]\r?\n\[|\n\{\"")
 
 
@@ -36,7 +37,7 @@ class FileSource(FollowingSource):
             return ParquetReader(content, job)
         if kind in ("json", "jsonl"):
             head = content.head.removeprefix(BOM_UTF8)
-            is_document = _JSON_DOCUMENT.match(head) and not re.match(rb"\[.*\]\r?\n\s*\S", head)
+            is_document = _JSON_DOCUMENT.match(head) and not _WHOLE_LINE.match(head)
             return JsonDocumentReader(content, job) if is_document else JsonLinesReader(content, job)
         usual = "\t" if kind == "tsv" else ","
         delimiters = self.options.delimiter or usual + DELIMITERS.replace(usual, "")
