@@ -3,6 +3,8 @@ import os
 import re
 import signal
 
+import pytest
+
 from support.daemon import FAIRWATCH, reading, run_cli
 from support.servers import eventually, fetch, running
 
@@ -13,6 +15,7 @@ def demo(folder):
     return running([*FAIRWATCH, "demo", "--listen", "127.0.0.1:0"], folder / "demo.log", env=environment)
 
 
+@pytest.mark.slow
 def test_the_demo_shows_the_drift_the_alert_its_cause_and_the_repair_and_cleans_up(browser, tmp_path):
     with demo(tmp_path) as process:
         url = eventually(lambda: re.search(r"Open (\S+)/", (tmp_path / "demo.log").read_text()), 180)[1]
@@ -38,11 +41,12 @@ def test_the_demo_shows_the_drift_the_alert_its_cause_and_the_repair_and_cleans_
         before = rows()
         assert before >= 48_841
         eventually(lambda: rows() > before)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGHUP)
         assert process.wait(30) == 0
     assert not list((tmp_path / "tmp").iterdir())
 
 
+@pytest.mark.slow
 def test_a_demo_that_is_stopped_while_it_starts_leaves_nothing(tmp_path):
     with demo(tmp_path) as process:
         eventually(lambda: list((tmp_path / "tmp").glob("*/state")), 120)

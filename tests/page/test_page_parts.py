@@ -83,7 +83,7 @@ def test_a_monitor_whose_source_fails_is_not_shown_as_passing(fleet_of, tmp_path
 def test_every_reading_of_every_kind_of_monitor_has_a_page(fleet_of, settings):
     runner, application = fleet_of(**settings)
     snapshot = runner.cycle()
-    assert not snapshot.problems
+    assert not snapshot.problems and not snapshot.health.failing
     for metric, attribute in {(each.metric, each.attribute) for each in snapshot.evaluations[0].findings}:
         body, answer = get(application, query=f"metric={metric}&attribute={attribute.replace('&', '%26')}")
         assert answer["status"] == "200 OK" and f"<b>{words.title(metric)}</b>" in body

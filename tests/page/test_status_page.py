@@ -108,7 +108,7 @@ def test_a_monitor_s_page_has_the_cause_the_scores_the_repair_and_the_data_s_hea
     assert browser.all("#history .plot .event") and "Fired" in browser.texts("#history .log")[0]
     assert "Price of parity" in browser.texts("#repair")[0]
     assert browser.texts("#repair .plot path title") == ["geometric", "random"]
-    assert browser.table("#health table")[0][2:5] == ["4,001", "0", "1"]
+    assert "4,001 rows read, 0 repeated, 1 set aside" in browser.texts(".feeds")[0]
 
 
 def test_other_periods_can_be_chosen_in_the_form(served, browser):

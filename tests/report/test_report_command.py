@@ -71,3 +71,20 @@ def test_a_mistake_gets_one_message_and_no_file(config, options, message):
     out = config.with_name("report.html")
     result = run_cli("report", config, "--out", out, *options)
     assert (result.exit_code, message in result.stderr, out.exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"task": "regression", "score": "income", "label": "score"}, "its daily cells do not hold label"),
+        ({"task": "ranking", "score": "score", "query": "race"}, "its daily cells do not hold query"),
+        ({"score": None, "decision": "repaid", "given": "race", "weight": "income"}, "Conditional disparate impact by"),
+        ({"protected": {"sex": {}, "race": {"probabilities": {"A": "a", "B": "b"}}}}, "estimated by proxy"),
+    ],
+)
+def test_every_kind_of_monitor_has_a_report_beyond_its_retention(tmp_path, settings, expected):
+    log(tmp_path / "loans.csv", time.time() - 5 * DAY, time.time() - 60, {"F": 0.3, "M": 0.5}, a=0.25, b=0.75)
+    out = tmp_path / "report.html"
+    result = run_cli("report", write_config(tmp_path, monitor(metrics=None, **settings)), "--out", out)
+    assert result.exit_code == 0 and "rest on daily cells" in result.stderr
+    assert expected in out.read_text()

@@ -22,8 +22,9 @@ _SECONDS_PER_LIVE_ROW = 1
 
 def run_demo(listen: Address, on_ready: Callable[[str, Path], object]) -> None:
     """`on_ready` is told the page's address and the configuration file. All files are gone when it returns."""
-    # Until the daemon takes the signals over, SIGTERM must unwind as Ctrl-C does, or the folder would stay.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Until the daemon takes the signals over, they must unwind as Ctrl-C does, or the folder would stay.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="fairwatch-demo-") as folder:
         config = Path(folder) / "fairwatch.yml"
         config.write_text(CONFIG.format(listen=listen), encoding="utf-8")
@@ -33,8 +34,14 @@ def run_demo(listen: Address, on_ready: Callable[[str, Path], object]) -> None:
         done = threading.Event()
         writer = threading.Thread(target=_keep_writing, args=(story, done), name="demo")
         writer.start()
+
+        def ready(url: str) -> None:
+            # Closing the terminal sends SIGHUP, on which the daemon would reload and live on unseen.
+            signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+            on_ready(url, config)
+
         try:
-            serve(loaded, lambda url: on_ready(url, config), level=logging.WARNING)
+            serve(loaded, ready, level=logging.WARNING)
         finally:
             done.set()
             writer.join()

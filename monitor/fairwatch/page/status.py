@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -80,8 +79,7 @@ class Status:
     @property
     def counts(self) -> str:
         """How many of the readings with a limit have each verdict."""
-        states = Counter(words.state_of(finding) for finding in self.findings if finding.reading.limit)
-        listed = ", ".join(f"{states[state]:,} {state}" for state in _LABELS if states[state])
+        listed = words.verdict_counts(self.findings)
         return listed and f"Readings: {listed}"
 
     def headline(self, began: float | None = None) -> str:
@@ -99,8 +97,8 @@ class Status:
 
     def _since(self, time: float | str) -> str:
         """What was found in the monitor's first cycles may have begun long before."""
-        watched = self.section("history") or {"since": -math.inf}
-        from_the_start = words.moment(time).timestamp() < watched["since"] + _FIRST_CYCLES_SECONDS
+        watched: float = (self.section("history") or {}).get("since", -math.inf)
+        from_the_start = words.moment(time).timestamp() < watched + _FIRST_CYCLES_SECONDS
         return "at least " * from_the_start + words.when(time, self.snapshot.time)
 
     @property

@@ -81,7 +81,8 @@ def _mark(plot: Plot, alerts: Sequence[Alert]) -> None:
         at = plot.x.at(alert.time / 1e6)
         if alert.state == "firing" and plot.x.at(end) > at:
             plot.spans.append((at, round(plot.x.at(end) - at, 2)))
-        if plot.x.low <= alert.time / 1e6 <= plot.x.high + 60:
+        # A point stands for its whole minute.
+        if plot.x.low - 60 <= alert.time / 1e6 <= plot.x.high + 60:
             has_room = at - labelled > _LABEL_WIDTH
             plot.events.append(Mark(at, ("alert" if alert.state == "firing" else "cleared") * has_room))
             labelled = at if has_room else labelled

@@ -1,6 +1,8 @@
 """Figures, times and verdicts as the page and the report print them."""
 
 import math
+from collections import Counter
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from fairwatch.config.columns import Columns
@@ -16,6 +18,7 @@ _TITLES = {
 }
 _RATIOS = ("disparate_impact", "conditional_disparate_impact", "exposure_ratio")
 _GAPS = ("parity_gap", "tpr_gap", "fpr_gap", "equalized_odds_gap")
+_STATES = ("breach", "undecided", "undefined", "pass", "withheld")
 _WEEKDAY_SECONDS = 6 * 86400
 
 
@@ -81,6 +84,12 @@ def state_of(finding: Finding) -> str | None:
     return "withheld" if finding.withheld else finding.verdict
 
 
+def verdict_counts(findings: Iterable[Finding]) -> str:
+    """`2 breach, 7 pass`, of the findings that have a limit."""
+    states = Counter(state_of(finding) for finding in findings if finding.reading.limit)
+    return ", ".join(f"{states[state]:,} {state}" for state in _STATES if states[state])
+
+
 def margin(finding: Finding) -> tuple[float, float] | None:
     """The nearer end of the limit, and how far the estimate lies beyond it; negative within it."""
     limit, value = finding.reading.limit, finding.reading.value
@@ -92,10 +101,9 @@ def margin(finding: Finding) -> tuple[float, float] | None:
 
 def severity(finding: Finding) -> tuple[int, bool, float]:
     """The terminal's order, with a place for readings that have no value or no limit."""
-    order = ("breach", "undecided", "undefined", "pass", "withheld", None)
     if finding.reading.limit is None:
-        return order.index(None), True, 0
-    return order.index(state_of(finding)), *table.severity(finding)[2:]
+        return len(_STATES), True, 0
+    return _STATES.index(state_of(finding)), *table.severity(finding)[2:]
 
 
 def sentence(finding: Finding, since: str | None = None) -> str:
