@@ -1,5 +1,7 @@
 import pytest
 
+from support.files import follower, leave_alone
+from support.logs import COLUMNS, HEADER, numbers, rows
 from support.s3 import s3_server
 
 
@@ -7,3 +9,18 @@ from support.s3 import s3_server
 def s3():
     with s3_server() as server:
         yield server
+
+
+@pytest.fixture
+def log(tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text(HEADER + rows(0, 10))
+    leave_alone(path, 5)
+    return path
+
+
+@pytest.fixture(params=["log.csv", "log.csv*", "."])
+def reader(log, request):
+    reader = follower(log.parent, request.param, COLUMNS)
+    assert numbers(reader) == list(range(10))
+    return reader

@@ -4,7 +4,6 @@ import gzip
 import os
 import random
 import shutil
-import time
 from itertools import count
 
 import pyarrow as pa
@@ -14,18 +13,7 @@ import pytest
 from fairwatch.plugin import InputError
 from fairwatch_plugins.sources.file import content, following, gathering, parquet
 from support.files import append, follower, leave_alone
-
-HEADER = "n,sex,score\n"
-COLUMNS = ("n", "sex", "score")
-
-
-def rows(start, stop):
-    return "".join(f"{n},{'FM'[n % 2]},0.{n % 97:02}\n" for n in range(start, stop))
-
-
-def numbers(reader):
-    reader.poll()
-    return sorted(int(n) for n in reader.column("n"))
+from support.logs import COLUMNS, HEADER, numbers, rows
 
 
 def compress(path):
@@ -33,21 +21,6 @@ def compress(path):
     packed.write_bytes(gzip.compress(path.read_bytes()))
     shutil.copystat(path, packed)
     path.unlink()
-
-
-@pytest.fixture
-def log(tmp_path):
-    path = tmp_path / "log.csv"
-    path.write_text(HEADER + rows(0, 10))
-    leave_alone(path, 5)
-    return path
-
-
-@pytest.fixture(params=["log.csv", "log.csv*", "."])
-def reader(log, request):
-    reader = follower(log.parent, request.param, COLUMNS)
-    assert numbers(reader) == list(range(10))
-    return reader
 
 
 def test_a_file_that_has_not_changed_is_not_opened(reader, monkeypatch):
@@ -214,88 +187,6 @@ def test_a_cursor_of_a_newer_version_is_refused(reader):
     reader.cursor["version"] += 1
     with pytest.raises(InputError, match="newer fairwatch"):
         reader.poll()
-
-
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("a.csv", 'title\r\nn,sex,score\r\n1,"F, or\r\nso",0.25\r\n2,M,0.5\r\n3,é,0.75\r\n'),
-        ("a.csv", "sex,score,n\nF,0.25,1\nM,0.5,0\nF,0.75,1\nF,0.75,0\nM,1,1\n"),
-        ("a.jsonl", '{"n": 1, "sex": "é", "score": 0.25}\n{"n": 2, "sex": "}", "score": 0.5}\n'),
-    ],
-)
-def test_a_file_written_a_byte_at_a_time_gives_the_rows_of_the_whole_file(tmp_path, name, text):
-    reader = follower(tmp_path, name, COLUMNS)
-    (tmp_path / name).touch()
-    for byte in text.encode():
-        append(tmp_path / name, bytes([byte]))
-        reader.poll()
-    whole = follower(tmp_path, name, COLUMNS, follow=False)
-    whole.poll()
-    assert reader.rows == whole.rows != []
-    assert reader.set_aside == []
-
-
-def test_a_last_row_without_a_line_break_is_read_once_the_file_has_settled_and_once_only(log, reader):
-    append(log, "10,F,0.5")
-    assert numbers(reader) == list(range(10))
-    leave_alone(log)
-    assert numbers(reader) == list(range(11))
-    append(log, "\n" + rows(11, 12))
-    assert numbers(reader) == list(range(12))
-    assert reader.set_aside == []
-
-
-def test_a_row_that_goes_on_after_it_was_read_is_reported_and_not_read_again(log, reader):
-    append(log, "10,F,0.5")
-    leave_alone(log)
-    reader.poll()
-    append(log, "9")
-    reader.poll()
-    append(log, "\n" + rows(11, 12))
-    assert numbers(reader) == list(range(12))
-    assert [(entry.reason, entry.where[:15]) for entry in reader.set_aside] == [("late_line_end", "log.csv line 12")]
-
-
-def test_a_row_that_lacks_cells_waits_however_old_the_file_is(log, reader):
-    append(log, "10,F")
-    leave_alone(log)
-    assert numbers(reader) == list(range(10))
-    append(log, ",0.5\n")
-    assert numbers(reader) == list(range(11))
-    assert reader.set_aside == []
-
-
-def test_neither_a_slow_pass_nor_a_writers_fast_clock_makes_a_half_written_row_look_finished(log, monkeypatch):
-    monkeypatch.setattr(gathering, "_ENOUGH_ROWS", 1)
-    log.with_name("now.csv").write_text(HEADER + "10,F,0.")
-    log.with_name("ahead.csv").write_text(HEADER + "11,F,0.")
-    leave_alone(log.with_name("ahead.csv"), -600)
-    batches = follower(log.parent, "*.csv", COLUMNS).make().read({})
-    assert next(batches).rows.num_rows == 10
-    later = time.time() + 300
-    monkeypatch.setattr(time, "time", lambda: later)
-    assert sum(batch.rows.num_rows for batch in batches) == 0
-
-
-def test_a_line_cut_at_the_edge_of_a_writers_buffer_waits_longer(log, reader):
-    append(log, "10,F,0.".rjust(4096 - log.stat().st_size, "\n"))
-    leave_alone(log)
-    assert numbers(reader) == list(range(10))
-
-
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("a.jsonl", '{"n": 0, "y": 1}\n{"n": 1, "y": 0}\n{"n": 2, "y": 1}'),
-        ("a.csv", "n,y\n0,1\n1,0\n2,1"),
-        ("a.csv", "n,y\n0,approved\n1,denied\n2,denied"),
-        ("a.csv", "n,y,note\n0,0.1,a\n1,0.2,b\n2,0.3,half a no"),
-    ],
-)
-def test_a_last_row_that_cannot_change_any_more_is_read_at_once(tmp_path, name, text):
-    (tmp_path / name).write_text(text)
-    assert numbers(follower(tmp_path, name, ("n", "y"))) == [0, 1, 2]
 
 
 def test_a_gzip_file_is_followed_while_it_is_written(tmp_path):

@@ -11,6 +11,7 @@ import pytest
 from fairwatch.plugin import InputError
 from fairwatch_plugins.sources.file import fetching, following
 from support.files import follower
+from support.logs import numbers
 from support.s3 import SECRET_KEY
 from support.servers import free_port
 
@@ -19,11 +20,6 @@ COLUMNS = ("n", "sex")
 
 def csv_rows(numbers):
     return "n,sex\n" + "".join(f"{n},F\n" for n in numbers)
-
-
-def numbers(reader):
-    reader.poll()
-    return sorted(int(n) for n in reader.column("n"))
 
 
 @pytest.fixture

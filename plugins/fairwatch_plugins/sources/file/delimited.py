@@ -56,7 +56,7 @@ class DelimitedReader(TextReader):
         self._positions = {name: header.names.index(spelling) for name, spelling in spellings.items()} or {
             name if name.strip() else f"column_{position + 1}": position for position, name in enumerate(header.names)
         }
-        may_rotate = self.job.follow and self.content.found.store is None and not self._names
+        may_rotate = self.may_grow and not self._names
         return mark._replace(header=(header.delimiter, *header.names) if may_rotate else ())
 
     def _find_header(self, text: str, mark: Mark) -> Header | None:
@@ -71,11 +71,8 @@ class DelimitedReader(TextReader):
                 return header
             if "\ufffd" in text.partition("\n")[0] or "\0" in text:
                 raise InputError(f"it is {not_text(self.content.encoding)}") from None
-            if (
-                not self.job.settled
-                and not any(delimiter in text for delimiter in self._delimiters)
-                and "\n" not in text.strip()
-            ):
+            is_table = "\n" in text.strip() or any(delimiter in text for delimiter in self._delimiters)
+            if not (is_table or self.job.settled):
                 return None  # So far there is only a title.
             raise
 
@@ -85,7 +82,7 @@ class DelimitedReader(TextReader):
         rejects = self.rejects()
         start, line = self._first_row(data, mark, rejects)
         stop = max(start, data.rfind(b"\n") + 1)
-        if stop < len(data) and (end is End.NOTHING or (end is End.WRITER and self._is_whole(data[stop:]))):
+        if stop < len(data) and self._takes_last(data[stop:], end):
             stop = len(data)
         stored = data[start:stop]
         body = stored if self.content.encoding == "utf-8" else self._as_utf8(stored)
@@ -99,16 +96,6 @@ class DelimitedReader(TextReader):
             rows, lines = self._read_sorted(records, lines, rejects)
             if count_used < count:
                 stop -= len(stored.split(b"\n", count_used)[-1])
-        if (
-            stop == len(data) > 0
-            and not data.endswith(b"\n")
-            and self.job.follow
-            and "malformed_record" in rejects.by_reason
-        ):
-            last = data.rfind(b"\n") + 1
-            if last >= start and not (lines and lines[-1] == line + count - 1) and self._grammar.is_short(data[last:]):
-                # However long it has been left, a line that lacks fields may yet be finished.
-                return self.parse(data[:last], mark, end)
         comma = self._decimal_comma or (
             mark.offset > 0 and shows_decimal_comma(body[:HEAD_BYTES], self._header.delimiter)
         )
@@ -133,6 +120,12 @@ class DelimitedReader(TextReader):
     @property
     def _last_is_wanted(self) -> bool:
         return len(self._header.names) - 1 in self._positions.values()
+
+    def _takes_last(self, line: bytes, end: End) -> bool:
+        if end is End.NOTHING:
+            # However long it has been left, a line that lacks cells may yet be finished.
+            return not (self.may_grow and self._grammar.is_short(line))
+        return end is End.WRITER and self._is_whole(line)
 
     def _is_whole(self, line: bytes) -> bool:
         """Whether a last line without a line break can no longer change in any wanted cell."""

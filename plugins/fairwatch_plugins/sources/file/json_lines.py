@@ -27,7 +27,7 @@ _PADDING = b" \t\r\0\x1a"
 class JsonLinesReader(TextReader):
     def parse(self, data: bytes, mark: Mark, end: End) -> tuple[Piece, int]:
         stop = data.rfind(b"\n") + 1
-        if stop < len(data) and end is not End.MORE and (not self.job.follow or self._is_whole(data[stop:])):
+        if stop < len(data) and end is not End.MORE and (not self.may_grow or self._is_whole(data[stop:])):
             stop = len(data)
         return self.read_lines(data[:stop], mark.lines + 1), stop
 

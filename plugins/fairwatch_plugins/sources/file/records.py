@@ -61,7 +61,8 @@ class Grammar:
 
     def is_short(self, line: bytes) -> bool:
         """Whether more bytes could make a record of this line."""
-        return line.count(self.delimiter) < self._width - 1 or bool(self._open_record.match(line))
+        lacks_cells = line.count(self.delimiter) < self._width - 1 - self._optional and line.count(b'"') % 2 == 0
+        return bool(line.strip(self._blank)) and (lacks_cells or bool(self._open_record.match(line)))
 
     def sort(self, body: bytes, first_line: int, end: End, rejects: Rejects) -> tuple[list[bytes], list[int], int]:
         """The good records, their line numbers, and how many lines are dealt with: an open quote holds some back."""

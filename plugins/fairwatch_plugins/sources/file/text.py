@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
 from enum import Enum, auto
 from zlib import crc32
 
@@ -53,6 +54,10 @@ class TextReader(Reader):
     def prepare(self, mark: Mark) -> Mark | None:
         """Read what precedes the rows. None where that is not there yet."""
         return mark
+
+    @property
+    def may_grow(self) -> bool:
+        return self.job.follow and self.content.found.store is None
 
     def rejects(self) -> Rejects:
         return Rejects(f"{self.name} {self.unit}", self.content.encoding)
@@ -125,6 +130,9 @@ class TextReader(Reader):
             self._refuse_other_encoding(piece, mark)
             mark, before = self._past(mark, pending[:used], data[:used], before)
             mark, pending = mark._replace(rows=mark.rows + piece.rows.num_rows), pending[used:]
+            if end is End.NOTHING and pending.strip() and self.unit == "line":
+                unfinished = SetAside("unfinished_line", f"{self.name} line {mark.lines + 1}")
+                piece = replace(piece, set_aside=[*piece.set_aside, unfinished])
             done = end is not End.MORE and not self.content.cut_short and (not pending or end is End.NOTHING)
             yield piece, mark._replace(done=done), self.content.share_read
         self._refuse_cut_short()
