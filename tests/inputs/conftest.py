@@ -1,7 +1,7 @@
 import pytest
 
 from support.files import follower, leave_alone
-from support.logs import COLUMNS, HEADER, numbers, rows
+from support.numbered_log import COLUMNS, HEADER, numbers, rows
 from support.s3 import s3_server
 
 

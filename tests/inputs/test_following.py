@@ -13,7 +13,7 @@ import pytest
 from fairwatch.plugin import InputError
 from fairwatch_plugins.sources.file import content, following, gathering, parquet
 from support.files import append, follower, leave_alone
-from support.logs import COLUMNS, HEADER, numbers, rows
+from support.numbered_log import COLUMNS, HEADER, numbers, rows
 
 
 def compress(path):

@@ -6,7 +6,7 @@ import pytest
 
 from fairwatch_plugins.sources.file import gathering
 from support.files import append, follower, leave_alone
-from support.logs import COLUMNS, HEADER, numbers, rows
+from support.numbered_log import COLUMNS, HEADER, numbers, rows
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from fairwatch.plugin import InputError
 from fairwatch_plugins.sources.file import fetching, following
 from support.files import follower
-from support.logs import numbers
+from support.numbered_log import numbers
 from support.s3 import SECRET_KEY
 from support.servers import free_port
 
