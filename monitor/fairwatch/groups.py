@@ -19,6 +19,8 @@ DEFAULT_UNKNOWN = frozenset({"", "nan", "null", "n/a", "<na>", "#n/a", "\\n", "?
 TRUE_KEYS = frozenset({"1", "true", "t", "yes", "y"})
 FALSE_KEYS = frozenset({"0", "false", "f", "no", "n"})
 
+# Padding of fixed-width fields, a zero-width space, and a byte order mark.
+_INVISIBLE = " \0\u200b\ufeff"
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(?:\.0+|,00?)?")
 _LOOKS_LIKE_JOINER = re.compile(r'(^|\s)&(\s|$)|"')
 
@@ -28,14 +30,14 @@ def spelling(value: object) -> str:
     if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
         return ""
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    text = unicodedata.normalize("NFC", text).strip()
+    text = unicodedata.normalize("NFC", text).strip(_INVISIBLE).strip()
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
 
 
 def group_key(value: object) -> str:
     """Equal for all spellings of one group: `Female` and `female `; 1, 1.0 and "01"."""
-    text = spelling(value)
+    text = unicodedata.normalize("NFKC", spelling(value))
     return str(int(text)) if _WHOLE_NUMBER.fullmatch(text) else " ".join(text.split()).casefold()
 
 

@@ -141,7 +141,7 @@ def test_an_empty_group_is_unknown_in_every_output_and_never_the_reference(log):
 def test_spellings_of_a_group_merge_and_its_name_stays_across_restarts(log, tmp_path):
     log(people(M=(10, 20), Female=(5, 10), **{"female ": (1, 4)}))
     once(write_config(tmp_path, loans()))
-    log(people(FEMALE=(4, 26)))
+    log(people(FEMALE=(4, 24), **{"Ｆｅｍａｌｅ": (0, 1), "Female\u200b": (0, 1)}))
     assert reading(once(tmp_path / "fairwatch.yml"), "selection_rate", "Female")["rows"] == 40
     codes = [log(people(**{"1": (1, 2), "2": (1, 2)}), "a.csv"), log(people(**{"1.0": (1, 2)}), "b.csv")]
     assert reading(audit(*codes, *LOANS), "selection_rate", "1")["rows"] == 4

@@ -36,6 +36,8 @@ monitors:
         (GOOD.replace("    source", "\tsource"), "line 3: this is not valid YAML"),
         (GOOD + GOOD.removeprefix("monitors:\n"), "the monitor 'loans' is listed twice"),
         (GOOD + "tls: {certificate: a.pem, key: b.pem}\n", "line 7: tls: cannot use a.pem and b.pem"),
+        (GOOD + "state:\n", "line 7: state: this setting has no value"),
+        (GOOD.replace("name: ", "name:\u00a0"), "line 2 has a no-break space"),
         ("", "holds no settings"),
         ("a: &a [*a]", "32 levels"),
         ("a: " + "[" * 5000, "32 levels"),

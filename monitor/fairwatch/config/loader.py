@@ -87,7 +87,7 @@ def _compose(path: Path) -> yaml.Node | None:
     except yaml.MarkedYAMLError as error:
         # The parser's own message quotes the line, which may hold a secret.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}, line {line}: this is not valid YAML: {error.problem}{_hint(error)}") from None
+        raise InputError(f"{path}, line {line}: this is not valid YAML: {error.problem}{_hint(error, text)}") from None
     except yaml.YAMLError:
         raise InputError(f"{path} is not plain text in UTF-8; save it in that encoding") from None
     except RecursionError:
@@ -95,8 +95,13 @@ def _compose(path: Path) -> yaml.Node | None:
     return node
 
 
-def _hint(error: yaml.MarkedYAMLError) -> str:
+def _hint(error: yaml.MarkedYAMLError, text: bytes) -> str:
     problem = str(error.problem)
+    before, odd_space, _ = text.partition("\u00a0".encode())
+    if odd_space:
+        return f"; line {len((before + b'.').splitlines())} has a no-break space, which must be a plain one"
+    if "'`'" in problem:
+        return "; remove the ``` lines around it"
     if "'\\t'" in problem:
         return "; indent with spaces, not tabs"
     if "alias" in f"{problem} {error.context}" or any(mark in problem for mark in ("'{'", "'@'", "'%'", "'['")):

@@ -56,6 +56,8 @@ def validated(model: type[Settings], values: Mapping[str, Any] | None) -> Settin
 
 
 def _message(model: type[BaseModel], problem: ErrorDetails) -> str:
+    if problem["input"] is None and problem["type"].endswith("_type"):
+        return "this setting has no value"
     match problem["type"]:
         case "extra_forbidden":
             valid = _keys_at(model, problem["loc"][:-1])
