@@ -8,6 +8,7 @@ import pytest
 from pydantic import ValidationError
 
 from fairwatch.plugin import InputError, SourceContext
+from fairwatch.plugin.testing import check_source
 from fairwatch_plugins.sources import kafka as kafka_source
 from fairwatch_plugins.sources.kafka.options import KafkaOptions
 from support.kafka import mock_kafka
@@ -25,6 +26,16 @@ def reader_of(cluster, **options):
 
 def numbered(numbers):
     return [{"n": n} for n in numbers]
+
+
+def test_the_source_conforms(kafka, monkeypatch):
+    def send(numbers):
+        kafka.send("t", numbered(numbers))
+        return len(numbers)
+
+    monkeypatch.setattr(kafka_source, "BATCH_ROWS", 7)
+    options, rows = {"brokers": kafka.brokers, "topic": "t"}, send(range(20))
+    check_source(kafka_source.KafkaSource, options, rows=rows, columns=["n"], grow=lambda: send(range(20, 30)))
 
 
 def test_each_message_comes_once_through_restarts_and_dropped_batches(kafka, monkeypatch):

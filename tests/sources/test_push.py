@@ -10,13 +10,31 @@ import pytest
 from pydantic import ValidationError
 
 from fairwatch.plugin import InputError
+from fairwatch.plugin.testing import check_source
 from fairwatch_plugins.sources import push
+from fairwatch_plugins.sources.push.spool import Spool
 
 TOKEN = "push-t0ken-Xy"
 
 
 def spool_bytes(folder):
     return b"".join(path.read_bytes() for path in (folder / "push").iterdir())
+
+
+def test_the_source_conforms():
+    folders = []
+
+    class Observed(push.PushSource):
+        def read(self, cursor):
+            folders.append(self.context.folder)
+            return super().read(cursor)
+
+    def grow():
+        with closing(Spool(folders[-1])) as spool, spool.writing() as writer:
+            writer.add({"n": [1, 2, 3]})
+        return 3
+
+    check_source(Observed, rows=0, columns=["n"], grow=grow)
 
 
 @pytest.mark.parametrize(

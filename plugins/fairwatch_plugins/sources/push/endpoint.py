@@ -1,8 +1,6 @@
 """The HTTP side of the push source. It answers 200 only for what is on disk."""
 
-import hmac
 import json
-from base64 import b64decode
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from http import HTTPStatus
@@ -12,7 +10,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 import pyarrow as pa
 from pydantic import SecretStr
 
-from fairwatch.plugin import InputError, Json
+from fairwatch.plugin import InputError, Json, presents_token
 from fairwatch.plugin.columns import table_from_objects
 from fairwatch_plugins.sources.json_rows import parse_objects
 from fairwatch_plugins.sources.push import kserve
@@ -69,7 +67,7 @@ class Endpoint:
                 raise _Refusal(HTTPStatus.METHOD_NOT_ALLOWED, "send rows with POST")
             token = self._options.token
             if isinstance(token, SecretStr):
-                if not hmac.compare_digest(_credential(environ), token.get_secret_value().encode()):
+                if not presents_token(environ, token):
                     raise _Refusal(HTTPStatus.UNAUTHORIZED, "send the source's token as `Authorization: Bearer TOKEN`")
             elif "HTTP_ORIGIN" in environ:
                 # Any web page that is open on this machine could otherwise post to loopback.
@@ -145,15 +143,6 @@ class Endpoint:
         if len(objects) > MAX_ROWS:
             raise _Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"send at most {MAX_ROWS} rows at a time")
         return dict(self._conceal(table_from_objects(objects, self._columns)).to_pydict()) if objects else {}
-
-
-def _credential(environ: WSGIEnvironment) -> bytes:
-    """A bearer token, or the password of basic authentication, which a client can take from its URL."""
-    scheme, _, value = environ.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
-    if scheme.lower() == "basic":
-        with suppress(ValueError):
-            return b64decode(value).partition(b":")[2]
-    return value.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
 
 
 def _declared_length(environ: WSGIEnvironment) -> int:
