@@ -2,6 +2,8 @@ import json
 import os
 import re
 import signal
+import socket
+import subprocess
 
 import pytest
 
@@ -58,3 +60,11 @@ def test_a_demo_that_is_stopped_while_it_starts_leaves_nothing(tmp_path):
 def test_a_bad_address_is_refused():
     result = run_cli("demo", "--listen", "everywhere")
     assert result.exit_code == 2 and "is not an address" in result.stderr
+
+
+@pytest.mark.slow
+def test_a_port_that_is_taken_is_named_with_the_option_that_moves_the_demo():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        result = subprocess.run([*FAIRWATCH, "demo", "--listen", address], capture_output=True, text=True, timeout=200)
+    assert result.returncode == 2 and "in use" in result.stderr and "--listen" in result.stderr

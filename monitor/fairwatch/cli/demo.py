@@ -8,6 +8,7 @@ import click
 from fairwatch.config.daemon import Address, Config
 from fairwatch.demo.run import run_demo
 from fairwatch.demo.story import CREDIT
+from fairwatch.plugin import InputError
 
 
 def _announce(url: str, config: Path) -> None:
@@ -40,5 +41,9 @@ def command(listen: Address) -> None:
     """Run the daemon on bundled real data, and print where to look."""
     click.echo(CREDIT)
     click.echo("Replaying five days of predictions...", err=True)
-    with suppress(KeyboardInterrupt):
-        run_demo(listen, _announce)
+    try:
+        with suppress(KeyboardInterrupt):
+            run_demo(listen, _announce)
+    except InputError as error:
+        # The user wrote no configuration, so the daemon's advice must name the option.
+        raise InputError(str(error).replace("`listen`", "--listen")) from None
