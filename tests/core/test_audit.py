@@ -69,6 +69,15 @@ def test_hostile_group_names_stay_text_in_csv_and_on_a_terminal(tmp_path):
     assert "\x1b" not in run_cli("audit", log, *LOANS).stdout
 
 
+def test_the_html_report_can_leave_small_categories_out(tmp_path):
+    log = append(tmp_path / "log.csv", people(M=(60, 100), F=(30, 100), X=(2, 2)))
+    assert (
+        "too few to judge"
+        in run_cli("audit", log, *LOANS, "--format", "html", "--exclude-small", "too few to judge").stdout
+    )
+    assert run_cli("audit", log, *LOANS, "--exclude-small", "too few to judge").exit_code == 2
+
+
 def test_intersections_bands_and_weights(tmp_path):
     cells = [("F", 24, 1, 10), ("F", 24, 0, 30), ("F", 25, 1, 20), ("F", 44.5, 0, 20), ("M", 45, 1, 40)]
     log = append(

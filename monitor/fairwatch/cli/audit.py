@@ -11,6 +11,7 @@ from fairwatch.auditing.reading import read_files
 from fairwatch.auditing.result import METRIC_TIMEOUT_SECONDS, AuditResult, evaluate
 from fairwatch.cli.column_options import column_options, columns_from, file_options, reading_options
 from fairwatch.cli.output import exit_on_breach, fail_on_option, progress
+from fairwatch.cli.table_options import table_options
 from fairwatch.evaluate.evaluator import Evaluator
 from fairwatch.export.documents import csv_text, json_text
 from fairwatch.host.registry import Registry
@@ -33,6 +34,7 @@ _LEAST_MEMORY_BYTES = 2**20
 @file_options
 @click.option("--memory", metavar="SIZE", help="The most to hold of rows (384MiB); past it, scores are rounded.")
 @click.option("--format", "form", type=click.Choice(["table", "json", "csv", "html"]), default="table")
+@table_options
 @fail_on_option
 def command(
     files: Sequence[str],
@@ -48,6 +50,9 @@ def command(
     \b
     fairwatch audit loans.csv --protected sex --decision outcome=approved --label repaid
     """
+    tables = {name: flags.pop(name) for name in ("sex", "race", "exclude_small")}
+    if form != "html" and any(tables.values()):
+        raise click.UsageError("--sex, --race and --exclude-small go with --format html")
     columns, registry = columns_from(flags, metrics=list(only) or None), Registry.discover()
     evaluator = Evaluator(columns, registry, METRIC_TIMEOUT_SECONDS, _metric_options(options))
     with progress() as show:
@@ -56,8 +61,9 @@ def command(
     result = AuditResult(audited, evaluation, "file")
     if form == "html":
         from fairwatch.report.html import audit_html
+        from fairwatch.report.tables import TableOptions
 
-        click.echo(audit_html(audited, evaluation).encode(), nl=False)
+        click.echo(audit_html(audited, evaluation, TableOptions(**tables)).encode(), nl=False)
     elif form == "csv":
         click.echo(csv_text([evaluation]).encode(), nl=False)
     else:

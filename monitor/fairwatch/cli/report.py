@@ -8,6 +8,7 @@ import click
 from pydantic import TypeAdapter, ValidationError
 
 from fairwatch.alerts.timing import micros
+from fairwatch.cli.table_options import table_options
 from fairwatch.config.alerts import Instant
 from fairwatch.config.loader import load_config
 from fairwatch.daemon.control import perform
@@ -25,12 +26,6 @@ def _time(_context: click.Context, _option: click.Parameter, text: str | None) -
         raise click.BadParameter(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
 
-def _some_text(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
-    if text is not None and not text.strip():
-        raise click.BadParameter("it cannot be empty")
-    return text
-
-
 @click.command("report")
 @click.argument("config", type=click.Path(path_type=Path))
 @click.option(
@@ -42,16 +37,7 @@ def _some_text(_context: click.Context, _option: click.Parameter, text: str | No
 @click.option("--from", "start", metavar="TIME", callback=_time, help="The start, such as 2026-01-01. UTC by default.")
 @click.option("--to", "end", metavar="TIME", callback=_time, help="The end, which is not included: 2026-04-01 for Q1.")
 @click.option("--monitor", "monitors", metavar="NAME", multiple=True, help="Only this monitor. Repeatable.")
-@click.option(
-    "--sex", metavar="ATTRIBUTE", callback=_some_text, help="Local Law 144's sex, if its name does not show it."
-)
-@click.option("--race", metavar="ATTRIBUTE", callback=_some_text, help="Likewise, its race or ethnicity.")
-@click.option(
-    "--exclude-small",
-    metavar="JUSTIFICATION",
-    callback=_some_text,
-    help="Leave categories under 2% out of Local Law 144's ratios. The rule asks for your reason, which is printed.",
-)
+@table_options
 def command(
     config: Path, out: Path, start: int | None, end: int | None, monitors: tuple[str, ...], **options: str | None
 ) -> None:
