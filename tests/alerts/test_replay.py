@@ -59,6 +59,20 @@ def test_a_label_with_a_time_of_its_own_counts_from_then(tmp_path):
     ]
 
 
+def test_late_labels_give_the_alerts_that_the_daemon_gave(watched):
+    rows = history((4, 0.1), (10, 1), rows_per_hour=2000)
+    labels = rows[["id", "repaid"]].assign(known=rows["ts"] + HOUR * (rows.index % 3))
+    label = {"column": "repaid", "time": "known", "source": {"type": "file", "path": "labels/*.csv"}}
+    append(watched.folder, labels[:0], "labels")
+    watched.start(every="1h", label=label, metrics=["equalized_odds_gap"], windows="3h")
+    for hour in range(17):
+        append(watched.folder, rows[rows["ts"].dt.hour == hour].drop(columns="repaid"))
+        append(watched.folder, labels[labels["known"].dt.hour == hour], "labels")
+        events = watched.at(START + (hour + 1) * HOUR)["events"]
+    assert [event["state"] for event in events] == ["cleared", "firing"]
+    assert replayed(watched.config) == [{"monitor": "loans", **event} for event in reversed(events)]
+
+
 def test_the_order_of_the_rows_and_a_stray_date_change_nothing(tmp_path):
     rows = history((3, 1), (3, 0.3), (9, 1))
     append(tmp_path, rows)

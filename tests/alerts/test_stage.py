@@ -53,6 +53,14 @@ def test_an_old_episode_that_ended_does_not_page_at_the_first_start(watched):
     assert watched.start().at(START + 26 * HOUR)["events"] == []
 
 
+def test_a_page_that_has_cleared_exports_its_zero_for_a_day_though_no_window_has_rows(watched):
+    rows = history((3, 0.4), (6, 1))
+    watched.start(windows="1h").follow(rows)
+    assert watched.story() == EPISODE
+    assert [state["firing"] for state in watched.at(START + 20 * HOUR)["states"]] == [False]
+    assert watched.at(START + 40 * HOUR)["states"] == []
+
+
 def test_an_adverse_outcome_pages_for_the_group_that_gets_more_of_it(watched):
     watched.start(adverse=True).follow(history((3, 0.2)))
     assert watched.firing() == [("disparate_impact", "Male")]
@@ -101,7 +109,7 @@ def test_a_killed_daemon_comes_back_with_the_same_page(tmp_path):
         running.process.kill()
     with daemon(config) as running:
         assert eventually(lambda: events(running)) == before
-        append(tmp_path, history((10, 1), seed=1))
+        append(tmp_path, history((25, 1), seed=1))
         eventually(lambda: [event["state"] for event in events(running)] == ["cleared", "firing"])
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 from fairwatch.alerts.pages import Change
+from fairwatch.alerts.timing import DAY
 from fairwatch.evaluate.results import Evaluation, rfc3339
 from fairwatch.plugin import Json
 from fairwatch.stages import Sample
@@ -32,7 +33,8 @@ def event(metric: str, attribute: str, change: Change) -> Json:
 class Public:
     """Which groups the windows may speak of."""
 
-    def __init__(self, evaluations: Sequence[Evaluation], min_rows: int) -> None:
+    def __init__(self, evaluations: Sequence[Evaluation], min_rows: int, now: int) -> None:
+        self._now = now
         self._groups: dict[tuple[str, str], dict[str | None, None]] = {}
         self._compared: dict[str, set[str | None]] = {}
         for evaluation in evaluations:
@@ -48,7 +50,9 @@ class Public:
         """Those of the groups with a reading, and any that is firing, whatever has become of its rows."""
         shown = {group: value for group, value in evidence.items() if group in self._compared.get(attribute, ())}
         firing = [group for group, change in changes.items() if change.firing]
-        for group in dict.fromkeys([*self._groups.get((metric, attribute), ()), *shown, *firing]):
+        # A series that vanished could pass for lost data, so a page that has cleared shows its 0 for a while.
+        cleared = [group for group, change in changes.items() if self._now - change.time < DAY]
+        for group in dict.fromkeys([*self._groups.get((metric, attribute), ()), *shown, *firing, *cleared]):
             change = changes.get(group)
             yield {
                 "metric": metric,

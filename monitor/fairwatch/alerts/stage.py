@@ -196,7 +196,7 @@ class AlertStage(Stage):
 
     def _section(self, cycle: Cycle) -> Section:
         monitor = self.setup.monitor
-        public = Public([view.evaluation for view in cycle.views], monitor.min_rows)
+        public = Public([view.evaluation for view in cycle.views], monitor.min_rows, cycle.now)
         states = [
             state
             for entry in self._saved["limits"]

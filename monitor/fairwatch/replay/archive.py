@@ -10,6 +10,7 @@ from fairwatch.alerts.past import Counter, News, Past, counted_columns
 from fairwatch.alerts.timing import Times
 from fairwatch.evaluate.cells import Cells
 from fairwatch.groups import UNKNOWN
+from fairwatch.plugin import Rates
 from fairwatch.store.monitor import MonitorStore
 
 _LABEL_COLUMNS = {"label", "labelled"}
@@ -81,12 +82,45 @@ class _Span:
         return cells.merged(names)
 
 
+class _GrowingLedger:
+    """The counts as far as their labels were known at the latest end that has been asked for."""
+
+    def __init__(self, archive: Archive, counter: Counter) -> None:
+        rows = archive.cells(counted_columns(archive.monitor, counter.attribute))
+        labelled, known = archive.labelled(counter.attribute)
+        counts = counter.counts(News(rows, labelled))
+        comes = counter.counts(News(rows, replace(labelled, columns={**labelled.columns, "time": known}))).time
+        order = np.argsort(comes, kind="stable")
+        self._coming, self._comes, self._taken = counts.where(order), comes[order], 0
+        keys = [self._coming.time, self._coming.layer * len(counts.groups) + self._coming.group]
+        (self._time, self._kind), self._place = np.unique(keys, axis=1, return_inverse=True)
+        self._sums = np.zeros((2, len(self._time)))
+
+    def between(self, starts: Times, ends: Times, groups: tuple[str, ...], layers: int) -> Rates:
+        new = slice(self._taken, max(self._taken, int(np.searchsorted(self._comes, ends.max()))))
+        for sums, column in zip(self._sums, (self._coming.hits, self._coming.totals), strict=True):
+            np.add.at(sums, self._place.ravel()[new], column[new])
+        self._taken, names = new.stop, self._coming.groups
+        spans = [slice(*pair) for pair in np.searchsorted(self._time, np.column_stack([starts, ends]))]
+        found = np.reshape(
+            [np.bincount(self._kind[span], sums[span], layers * len(names)) for sums in self._sums for span in spans],
+            (2, len(spans), layers, len(names)),
+        )
+        # A group that has no label at all reads the added column of zeros.
+        padded = np.pad(found.astype(np.float64), [(0, 0)] * 3 + [(0, 1)])
+        return Rates(*padded[..., [names.index(name) if name in names else -1 for name in groups]])
+
+
 class ArchivedPast(Past):
+    """For one limit, whose looks only move forward."""
+
     def __init__(self, archive: Archive) -> None:
         super().__init__(archive.monitor, archive.vocabulary, lambda start, end: _Span(archive, start, end))
         self._archive = archive
+        self._history: History | None = None
 
     def history(self, counter: Counter) -> History:
-        if self._archive.has_label_times and any(counter.layers):
-            return super().history(counter)
-        return self._archive.ledger(counter)
+        if self._history is None:
+            grows = self._archive.has_label_times and any(counter.layers)
+            self._history = _GrowingLedger(self._archive, counter) if grows else self._archive.ledger(counter)
+        return self._history

@@ -45,7 +45,7 @@ def _frames(archive: Archive, evaluator: Evaluator, times: Sequence[int]) -> Ite
             for window in monitor.windows
         ]
         readings = [each for evaluation in evaluations for each in reading_samples(evaluation.public(monitor.min_rows))]
-        yield [*limits, *readings, *samples(player.states(evaluations))]
+        yield [*limits, *readings, *samples(player.states(evaluations, now))]
 
 
 class _Headings(Collector):
@@ -86,7 +86,8 @@ class Backfill:
 
     def write(self, file: TextIO) -> None:
         for name, family in self._stretches.items():
-            described = generate_latest(_Headings(name, self._help[name], list(map(dict, family)))).decode()
+            headings = _Headings(name, self._help[name], list(map(dict, family)))
+            described = generate_latest(headings).decode()  # type: ignore[no-untyped-call]
             help_line, type_line, *lines = described.split("\n")
             file.write(f"{help_line}\n{type_line}\n")
             for line, stretches in zip(lines, family.values(), strict=False):

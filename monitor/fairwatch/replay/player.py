@@ -42,15 +42,16 @@ class _Track:
         periods = {period for length in limit.terms.windows for period in periods_of(limit.terms, length)}
         self._looks = looks_at(times, archive.monitor.every, periods)
         self._last_look = BEGINNING
+        self._past = ArchivedPast(archive)
 
-    def play(self, until: int, past: ArchivedPast) -> Iterator[Json]:
+    def play(self, until: int) -> Iterator[Json]:
         due, self._looks = np.split(self._looks, [np.searchsorted(self._looks, until, "right")])
         stride = 1 if self._one_by_one else _LOOKS_AT_ONCE
         for first in range(0, len(due), stride):
             looks: Times = due[first : first + stride]
             news = self._archive.news(self.limit.attribute, self._last_look, int(looks[-1]))
             self._last_look = int(looks[-1])
-            for change in self.watch.take(news, looks, past):
+            for change in self.watch.take(news, looks, self._past):
                 yield event(self.limit.metric.name, self.limit.attribute, change)
 
 
@@ -73,10 +74,10 @@ class Player:
 
     def play(self, until: int = -BEGINNING) -> list[Json]:
         """The pages that fire or clear up to this time."""
-        return [each for track in self._tracks for each in track.play(until, self.past)]
+        return [each for track in self._tracks for each in track.play(until)]
 
-    def states(self, evaluations: list[Evaluation]) -> list[Json]:
-        public = Public(evaluations, self._monitor.min_rows)
+    def states(self, evaluations: list[Evaluation], now: int) -> list[Json]:
+        public = Public(evaluations, self._monitor.min_rows, now)
         return [
             state
             for track in self._tracks
