@@ -1,7 +1,7 @@
 """Columns of few distinct values as small integers: groups, segments, decisions and labels."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,9 @@ _MAX_OUTCOMES = 10_000
 _EMPTY_OUTCOMES = (DEFAULT_UNKNOWN - {"unknown"}) | {"na"}
 _EMPTY_WITHOUT_POSITIVE = frozenset({"none", "unknown"})
 
+Repeats: TypeAlias = NDArray[np.int64] | None
+"""How many rows each entry stands for, where an engine has grouped them."""
+
 
 class Distinct(NamedTuple):
     """A column as its distinct values, and each row's place among them. A null is a value too."""
@@ -32,7 +35,7 @@ class Distinct(NamedTuple):
     counts: NDArray[np.intp]
 
     @classmethod
-    def of(cls, column: pa.ChunkedArray, name: str) -> "Distinct":
+    def of(cls, column: pa.ChunkedArray, name: str, repeats: Repeats = None) -> "Distinct":
         if pa.types.is_nested(column.type):
             raise InputError(f"the column {name!r} holds {column.type}; name one value inside it")
         if not pa.types.is_dictionary(column.type):
@@ -45,7 +48,7 @@ class Distinct(NamedTuple):
             indices = indices.cast(pa.int32()).fill_null(len(values))
             values = pa.concat_arrays([values, pa.nulls(1, values.type)])
         index = indices.to_numpy().astype(np.intp)
-        counts = np.bincount(index, minlength=len(values))
+        counts = np.bincount(index, repeats, len(values)).astype(np.intp, copy=False)
         if counts.all():
             return cls(values, index, counts)
         used = counts > 0
@@ -63,9 +66,16 @@ class Named(NamedTuple):
     """The known names, and after them the new ones."""
 
 
-def code_names(column: pa.ChunkedArray, name: str, known: Sequence[str], unknown: frozenset[str], limit: int) -> Named:
+def code_names(
+    column: pa.ChunkedArray,
+    name: str,
+    known: Sequence[str],
+    unknown: frozenset[str],
+    limit: int,
+    repeats: Repeats = None,
+) -> Named:
     """Give each group a code. A new group takes its commonest spelling, and keeps it."""
-    distinct = Distinct.of(column, name)
+    distinct = Distinct.of(column, name, repeats)
     # Spellings of one group are few, so this many values are too many groups; it spares a look at each.
     if len(distinct.counts) > 20 * limit:
         raise _too_many(name, len(distinct.counts), limit)
@@ -102,15 +112,25 @@ class Outcomes(NamedTuple):
     any_positive: bool
 
 
-def code_outcomes(column: pa.ChunkedArray, settings: OutcomeColumn, role: str) -> Outcomes:
-    distinct = Distinct.of(column, settings.column)
+def _positive_keys(settings: OutcomeColumn) -> set[str]:
+    return _equivalents({group_key(value) for value in settings.positive or ()})
+
+
+def empty_keys(settings: OutcomeColumn) -> set[str]:
+    """The values that stand for no outcome."""
+    positive = _positive_keys(settings)
+    empty = {*_EMPTY_OUTCOMES, *map(group_key, settings.unknown), *(() if positive else _EMPTY_WITHOUT_POSITIVE)}
+    return empty - positive
+
+
+def code_outcomes(column: pa.ChunkedArray, settings: OutcomeColumn, role: str, repeats: Repeats = None) -> Outcomes:
+    distinct = Distinct.of(column, settings.column, repeats)
     order = np.argsort(-distinct.counts, kind="stable")
     if len(order) > _MAX_OUTCOMES:
         raise _not_outcomes(settings, role, [spelling(value) for value in distinct.values[:20].to_pylist()])
     spellings = distinct.spellings()
     keys = [group_key(text) for text in spellings]
-    positive = _equivalents({group_key(value) for value in settings.positive or ()})
-    empty = {*_EMPTY_OUTCOMES, *map(group_key, settings.unknown), *(() if positive else _EMPTY_WITHOUT_POSITIVE)}
+    positive, empty = _positive_keys(settings), empty_keys(settings)
 
     def code(key: str) -> int:
         if key in positive:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fairwatch.config.columns import OutcomeColumn, Protected, TimeColumn
 from fairwatch.evaluate.vocabulary import ColumnNotes, Vocabulary, list_values
 from fairwatch.groups import UNKNOWN, group_key, spelling, unknown_keys
-from fairwatch.ingest.coding import UNREADABLE, Distinct, code_names, code_outcomes, unreadable_outcomes
+from fairwatch.ingest.coding import UNREADABLE, Distinct, Repeats, code_names, code_outcomes, unreadable_outcomes
 from fairwatch.ingest.numbers import read_numbers
 from fairwatch.ingest.times import read_times
 from fairwatch.plugin import Batch, InputError, SetAside
@@ -27,17 +27,23 @@ Mask = NDArray[np.bool_]
 class Conversion:
     """`strict` is for complete files, where an outcome that cannot be read is an error at once."""
 
-    def __init__(self, batch: Batch, table: pa.Table, vocabulary: Vocabulary, *, strict: bool) -> None:
+    def __init__(
+        self, batch: Batch, table: pa.Table, vocabulary: Vocabulary, *, strict: bool, repeats: Repeats = None
+    ) -> None:
         self.batch = batch
         self.table = table
         self.vocabulary = vocabulary.copy()
         self.kept = np.ones(table.num_rows, np.bool_)
         self.set_aside = list(batch.set_aside)
         self._strict = strict
+        self._repeats = repeats
+
+    def _size(self, rows: Mask) -> int:
+        return int(np.count_nonzero(rows) if self._repeats is None else self._repeats[rows].sum())
 
     def count(self, reason: str, rows: Mask) -> None:
         if rows.any() and (rows := rows & self.kept).any():
-            self.set_aside.append(SetAside(reason, self._where(rows), int(rows.sum())))
+            self.set_aside.append(SetAside(reason, self._where(rows), self._size(rows)))
 
     def drop(self, reason: str, rows: Mask) -> None:
         self.count(reason, rows)
@@ -60,7 +66,7 @@ class Conversion:
         return notes
 
     def _refuse_if_mostly_bad(self, role: str, name: str, bad: Mask, good: int, expected: str) -> None:
-        notes = self._note(role, good, int(bad.sum()), recent=False)
+        notes = self._note(role, good, self._size(bad), recent=False)
         if bad.any() and notes.unreadable > notes.readable and (self._strict or notes.unreadable > _FEW_ROWS):
             examples = self.table[name].take(np.flatnonzero(bad)[:100]).to_pylist()
             seen = list_values(list(dict.fromkeys(map(spelling, examples)))[:5])
@@ -69,7 +75,7 @@ class Conversion:
     def numbers(self, role: str, name: str, expected: str = "numbers") -> tuple[Floats, Mask]:
         """The values, NaN where there is none; and which cells could not be read."""
         values, unreadable = read_numbers(self.table[name], name=name, decimal_comma=self.batch.decimal_comma)
-        self._refuse_if_mostly_bad(role, name, unreadable, len(values) - int(np.isnan(values).sum()), expected)
+        self._refuse_if_mostly_bad(role, name, unreadable, self._size(~np.isnan(values)), expected)
         return values, unreadable
 
     def finite(self, role: str, name: str) -> Floats:
@@ -86,7 +92,7 @@ class Conversion:
         if limits:
             outside = finite & ((values < limits[0]) | (values > limits[1]))
             expected = f"scores within its `range`, {limits[0]:g} to {limits[1]:g}"
-            self._refuse_if_mostly_bad("range", name, outside, int(finite.sum() - outside.sum()), expected)
+            self._refuse_if_mostly_bad("range", name, outside, self._size(finite & ~outside), expected)
             self.drop("score_out_of_range", outside)
         return values
 
@@ -94,7 +100,7 @@ class Conversion:
         values, unreadable = self.numbers("rank", name)
         self.drop("unreadable_rank", unreadable | np.isinf(values))
         below = values < 1
-        notes = self._note("first_rank", len(values), int(below.sum()), recent=True)
+        notes = self._note("first_rank", self._size(np.ones_like(below)), self._size(below), recent=True)
         if below.any() and (self._strict or notes.unreadable > _FEW_ROWS):
             raise InputError(f"ranks start at 1, but the column {name!r} holds less ({self._where(below)})")
         self.drop("unreadable_rank", below)
@@ -115,7 +121,7 @@ class Conversion:
 
         Dropping every row of one spelling would leave a plausible and wrong rate, so only stray cells are set aside.
         """
-        outcomes = code_outcomes(self.table[settings.column], settings, role)
+        outcomes = code_outcomes(self.table[settings.column], settings, role, self._repeats)
         notes = self._note(role, outcomes.readable, outcomes.unreadable, recent=True).having_seen(outcomes.seen)
         self.vocabulary.notes[role] = replace(notes, positive_seen=notes.positive_seen or outcomes.any_positive)
         if outcomes.unreadable:
@@ -128,7 +134,9 @@ class Conversion:
         return outcomes.codes
 
     def names(self, stored: str, name: str, unknown: frozenset[str], limit: int) -> NDArray[np.int16]:
-        named = code_names(self.table[name], name, self.vocabulary.spellings.get(stored, ()), unknown, limit)
+        named = code_names(
+            self.table[name], name, self.vocabulary.spellings.get(stored, ()), unknown, limit, self._repeats
+        )
         self.vocabulary.spellings[stored] = named.names
         return named.codes
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 from wsgiref.types import WSGIApplication
 
 import pyarrow as pa
@@ -15,7 +15,9 @@ from fairwatch.config.columns import SourceSettings
 from fairwatch.host.guard import Guard, PluginError
 from fairwatch.host.options import under, validated
 from fairwatch.host.registry import Registry
-from fairwatch.plugin import Batch, Cursor, InputError, Options, SetAside, Source, SourceContext
+from fairwatch.plugin import Batch, Cursor, Engine, InputError, Options, SetAside, Source, SourceContext
+
+T = TypeVar("T")
 
 # A database that hangs may come back, so a source gets more tries than a metric before its threads are given up on.
 _MOST_HUNG_THREADS = 8
@@ -33,6 +35,8 @@ class GuardedSource:
         self.replayable = True
         self.identity: Any = None
         self.endpoint: WSGIApplication | None = None
+        self.engine: Engine | None = None
+        """Its calls go through `with_engine`."""
         self._settings = settings
         self._registry = registry
         self._context = context
@@ -62,7 +66,7 @@ class GuardedSource:
         self.options = validated(plugin.options_type, self._settings.options)
         source = plugin(self.options, self._context)
         self.identity = [self.name, json.loads(json.dumps(source.identity()))]
-        self.replayable, self.endpoint = plugin.replayable, source.endpoint()
+        self.replayable, self.endpoint, self.engine = plugin.replayable, source.endpoint(), source.engine()
         return source
 
     def batches(self, cursor: Cursor) -> Generator[Batch, None, None]:
@@ -77,6 +81,12 @@ class GuardedSource:
             except GeneratorExit:
                 self._guard.submit(getattr(reading, "close", lambda: None))
                 raise
+
+    def with_engine(self, function: Callable[[Engine], T]) -> T:
+        self.start()
+        if self.engine is None:
+            raise PluginError(self.name, "no longer has an engine")
+        return self._guard.result(self._guard.submit(partial(function, self.engine)))
 
     def committed(self, cursor: Cursor) -> None:
         self._call(partial(self.start().committed, cursor))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fairwatch.ingest.cell_text import matches, plain
 from fairwatch.plugin import InputError
 
-_NO_ID = ("", "null", "NULL", "None", "nan", "NaN", "N/A", "n/a", "\\N", "<NA>")
+NO_ID = ("", "null", "NULL", "None", "nan", "NaN", "N/A", "n/a", "\\N", "<NA>")
 _UUID = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _UUID_LENGTH = 36
 _CONCEALED = "#[0-9a-f]{32}"
@@ -72,8 +72,8 @@ def id_text(column: pa.ChunkedArray, name: str) -> pa.Array:
         return _from_floats(cells, name)
     text = pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
     shortest, longest = (end.as_py() or 0 for end in pc.min_max(pc.binary_length(text)).values())
-    if shortest <= max(map(len, _NO_ID)):
-        text = pc.if_else(pc.is_in(text, pa.array(_NO_ID, text.type)), None, text)
+    if shortest <= max(map(len, NO_ID)):
+        text = pc.if_else(pc.is_in(text, pa.array(NO_ID, text.type)), None, text)
     if shortest <= _UUID_LENGTH <= longest and not (lowered := pc.ascii_lower(text)).equals(text):
         text = pc.if_else(matches(text, _UUID), lowered, text)
     if _holds_a_point(text):

@@ -13,6 +13,7 @@ from fairwatch.config.monitor import Monitor
 from fairwatch.evaluate.layout import Layout, feature_column, given_column, group_column, segment_column
 from fairwatch.evaluate.vocabulary import Vocabulary
 from fairwatch.groups import MAX_GROUPS, UNKNOWN, unknown_keys
+from fairwatch.ingest.coding import Repeats
 from fairwatch.ingest.conversion import Conversion
 from fairwatch.ingest.ids import Hasher, Hashes
 from fairwatch.plugin import Batch, SetAside
@@ -90,11 +91,13 @@ class Recorder:
         hidden = {name: self._hasher.conceal(table[name], name) for name in self._ids.values()}
         return pa.table({name: hidden.get(name, table[name]) for name in self.wanted})
 
-    def record(self, batch: Batch, now: int | None = None) -> Recorded:
+    def record(self, batch: Batch, now: int | None = None, *, repeats: Repeats = None) -> Recorded:
         """Raises InputError where a column is missing or cannot be what it is said to be."""
         if not batch.rows.num_rows:
             return Recorded({}, np.zeros(0, np.bool_), list(batch.set_aside))
-        rows = Conversion(batch, select_columns(batch.rows, self.wanted), self.vocabulary, strict=self._strict)
+        rows = Conversion(
+            batch, select_columns(batch.rows, self.wanted), self.vocabulary, strict=self._strict, repeats=repeats
+        )
         records = self._outputs(rows) if self._feed == "predictions" else {}
         if self._monitor:
             records |= self._times(rows, time.time_ns() // 1000 if now is None else now)

@@ -83,6 +83,11 @@ def _meaning(time_format: str | None) -> tuple[str | None, str | None]:
     return (None, None) if name in _SELF_EVIDENT_FORMATS else (None, pattern_of(time_format))
 
 
+def ticks_per_second(settings: TimeColumn) -> int | None:
+    """Of a column whose `format` names a unit since 1970."""
+    return _TICKS_PER_SECOND.get(_meaning(settings.format)[0] or "")
+
+
 def _ticks_to_micros(ticks: Integers | NDArray[np.float64], per_second: int) -> Integers:
     ticks = np.where((ticks > 0) & (ticks < LATEST // SECOND * per_second), ticks, 0)
     if ticks.dtype.kind == "f":

@@ -1,6 +1,7 @@
 """What a plugin may import, besides `fairwatch.stats` and the conformance kit in `fairwatch.plugin.testing`."""
 
 from fairwatch.plugin.base import Duration, InputError, Json, Options, Plugin, parse_duration
+from fairwatch.plugin.engine import Dialect, Engine, Relation, SqlColumn
 from fairwatch.plugin.hooks import hookimpl
 from fairwatch.plugin.metric import Context, Limit, Metric, Model, NotApplicable, RateClaim, Reading, Task
 from fairwatch.plugin.repair import Outputs, Repair, Rows, Rule
@@ -12,7 +13,9 @@ __all__ = [
     "Batch",
     "Context",
     "Cursor",
+    "Dialect",
     "Duration",
+    "Engine",
     "Field",
     "InputError",
     "Json",
@@ -26,12 +29,14 @@ __all__ = [
     "RateClaim",
     "Rates",
     "Reading",
+    "Relation",
     "Repair",
     "Rows",
     "Rule",
     "SetAside",
     "Source",
     "SourceContext",
+    "SqlColumn",
     "Tally",
     "Task",
     "hookimpl",

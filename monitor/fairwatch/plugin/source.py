@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
     import pyarrow as pa
 
+    from fairwatch.plugin.engine import Engine
+
 Cursor: TypeAlias = Mapping[str, Json]
 """How far a source has read: one small JSON value for each file, partition or the like."""
 
@@ -103,6 +105,10 @@ class Source(Plugin, ABC):
 
     def endpoint(self) -> WSGIApplication | None:
         """For a source that is pushed to: the application to serve under `/api/v1/push/<monitor>`."""
+        return None
+
+    def engine(self) -> Engine | None:
+        """For a source whose rows stay where they are: what counts them there. `read` is then never called."""
         return None
 
     def close(self) -> None:
