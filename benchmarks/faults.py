@@ -7,6 +7,7 @@ The seed fixes the rows and the schedule of faults. Where each fault lands still
 
 import argparse
 import json
+import logging
 import random
 import sys
 import tempfile
@@ -248,6 +249,8 @@ def _against_the_clean_run(faulty, clean):
 
 
 def main():
+    # The writer's connections are cut on purpose.
+    logging.getLogger("psycopg").setLevel(logging.ERROR)
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--kills", type=int, default=60)
