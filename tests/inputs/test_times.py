@@ -122,16 +122,30 @@ def test_one_order_holds_for_the_whole_column_and_later_batches():
     assert read(["9/13/18"]).order == "mdy"
     assert instants(["01-09-2018"], known="dmy")[0].month == 9
     assert read(["2018-09-01"], known="dmy").order == "dmy"
-    assert read(["01-01-2018"]).order is None
+    assert read(["01-01-2018"]).order not in ("dmy", "mdy")
 
 
 @pytest.mark.parametrize(
     ("cells", "known"),
-    [(["01-09-2018"], None), (["13-09-2018", "09-13-2018"], None), (["09-13-2018"], "dmy"), (["25/03/04"], None)],
+    [
+        (["01-09-2018"], None),
+        (["13-09-2018", "09-13-2018"], None),
+        (["09-13-2018"] * 6, "dmy"),
+        (["25/03/04"], None),
+        (["01-09-2018"] * 6, "unneeded"),
+        (["01-09-2018", "2018-09-01"], None),
+    ],
 )
 def test_a_doubtful_order_asks_for_a_format(cells, known):
     with pytest.raises(InputError, match=r"give its `format`, as in time: \{column: ts, format: '%"):
         read(cells, known=known)
+
+
+def test_a_stray_doubtful_date_among_readable_times_is_unreadable_and_never_guessed():
+    assert read(["2018-09-01"] * 2 + ["01-09-2018"]).valid.tolist() == [True, True, False]
+    assert read(["01-09-2018"], known=read(["2018-09-01"]).order).valid.tolist() == [False]
+    assert read(["09-13-2018", "14-09-2018"], known="dmy").valid.tolist() == [False, True]
+    assert read(["14-09-2018"], known=read(["2018-09-01"]).order).order == "dmy"
 
 
 def test_a_column_of_true_and_false_holds_no_times_and_is_left_for_the_host_to_judge():

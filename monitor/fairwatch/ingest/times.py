@@ -36,6 +36,9 @@ _SELF_EVIDENT_FORMATS = ("", "iso", "iso8601", "rfc3339")
 _FORMAT_OF_ORDER = {"dmy": "%d{0}%m{0}{1}", "mdy": "%m{0}%d{0}{1}", "ymd": "{1}{0}%m{0}%d"}
 # From 1980 on, the four units and compact dates such as 202503040954 do not overlap.
 _EARLIEST_BARE_EPOCH_SECONDS = 315_532_800
+_UNNEEDED = "unneeded"
+_STRAY_ROWS = 5
+_STRAY_SHARE = 0.05
 _EXCEL_DAY_OF_EPOCH = 25569
 _NUMBER = r"\+?\d+(?:[.,]\d*)?(?:e\+?\d\d?)?"
 
@@ -46,7 +49,7 @@ class Times(NamedTuple):
     valid: NDArray[np.bool_]
     """False where a cell is empty, unreadable, or outside the years 1971 to 2199."""
     order: str | None
-    """`dmy`, `mdy` or `ymd`, once dates such as 13-09-2018 have shown it."""
+    """`dmy`, `mdy` or `ymd`, once dates such as 13-09-2018 have shown it; `unneeded` while times are read without."""
 
 
 def read_times(column: pa.ChunkedArray, settings: TimeColumn, known_order: str | None) -> Times:
@@ -70,7 +73,7 @@ def read_times(column: pa.ChunkedArray, settings: TimeColumn, known_order: str |
     else:
         micros, order = _from_varied_text(trimmed(cells), unit, settings, known_order)
     valid = plausible(micros)
-    return Times(np.where(valid, micros, 0), valid, order)
+    return Times(np.where(valid, micros, 0), valid, order or (_UNNEEDED if valid.any() else None))
 
 
 def _meaning(time_format: str | None) -> tuple[str | None, str | None]:
@@ -170,13 +173,22 @@ def _from_varied_text(
     unread = np.flatnonzero(micros == NO_TIME)
     parts = Parts(text.take(unread), EITHER_ORDER)
     if parts.matched.any():
-        days, order = _days_in_one_order(parts, text.take(unread[parts.matched]), settings.column, order)
-        micros[unread[parts.matched]] = parts.instants(days, settings.zone)
+        dates, rows = unread[parts.matched], np.bincount(distinct.indices.to_numpy(), minlength=len(text))
+        others = int(rows[micros != NO_TIME].sum())
+        days, order = _days_in_one_order(parts, text.take(dates), rows[dates], others, settings.column, order)
+        micros[dates] = parts.instants(days, settings.zone)
     return micros[distinct.indices.to_numpy()], order
 
 
-def _days_in_one_order(parts: Parts, text: pa.Array, name: str, known: str | None) -> tuple[Integers, str | None]:
-    """Use the one order under which every date exists, leaving aside those that exist under none."""
+def _days_in_one_order(
+    parts: Parts, text: pa.Array, rows: Integers, others: int, name: str, earlier: str | None
+) -> tuple[Integers, str | None]:
+    """Use the one order under which every date exists, leaving aside those that exist under none.
+
+    `rows` counts each date, and `others` the times that need no order. A few doubtful dates in a column that is
+    otherwise read are left unread, so that one stray record cannot block a source.
+    """
+    known = None if earlier == _UNNEEDED else earlier
     first, middle, last = parts.number("first"), parts.number("middle"), parts.number("last")
     readings = {"dmy": midnight(parts.year("last"), middle, first), "mdy": midnight(parts.year("last"), first, middle)}
     if (parts.length("last") == 2).all():
@@ -190,11 +202,18 @@ def _days_in_one_order(parts: Parts, text: pa.Array, name: str, known: str | Non
             return readings[possible[0]], possible[0]
         differs = np.any([readings[order] != readings[possible[0]] for order in possible], axis=0)
         if not differs.any():
-            return readings[possible[0]], None
-        example, problem = text[int(differs.argmax())].as_py(), "does not show which is the day and which the month"
+            return readings[possible[0]], earlier
+        days, doubtful, problem = readings[possible[0]], differs, "does not show which is the day and which the month"
     else:
-        odd = is_date & (readings.get(known or "", readings["dmy"]) == NO_TIME)
-        example, problem = text[int(odd.argmax())].as_py(), "has day and month in another order than other rows"
+        days = readings.get(known or "", readings["dmy"])
+        doubtful, problem = is_date & (days == NO_TIME), "has day and month in another order than other rows"
+        if known not in readings:
+            doubtful = is_date
+    read = others + int(rows[is_date & ~doubtful].sum())
+    stray = max(_STRAY_ROWS, _STRAY_SHARE * read)
+    if rows[doubtful].sum() <= (stray if earlier else min(stray, read - 1)):
+        return np.where(doubtful, NO_TIME, days), earlier
+    example = text[int((doubtful if possible or known else is_date & (days == NO_TIME)).argmax())].as_py()
     raise InputError(
         f"in the time column {name!r}, {example!r} {problem}; give its `format`, as in "
         f"time: {{column: {name}, format: '{_likely_format(example, (possible or ['dmy'])[0])}'}}"
