@@ -76,3 +76,12 @@ def test_a_restored_backup_goes_on_where_it_was_made(tmp_path, running):
     (tmp_path / "copy").rename(tmp_path / "state")
     assert once(config)["readings"] == expected
     assert reading({"readings": expected}, "selection_rate", "F")["value"] == 0.25
+
+
+def test_a_rate_among_a_few_labelled_people_is_withheld(start, tmp_path):
+    rows = people(M=(30, 50), F=(20, 50))
+    append(tmp_path / "log.csv", [{**row, "repaid": 1 if at <= 50 else ""} for at, row in enumerate(rows)])
+    (evaluation,) = start(loans(label="repaid")).cycle().public().evaluations
+    withheld = {(each.metric, each.reading.group) for each in evaluation.findings if each.withheld}
+    assert {("true_positive_rate", "F"), ("tpr_gap", "F")} <= withheld
+    assert not {("true_positive_rate", "M"), ("disparate_impact", "F")} & withheld

@@ -192,6 +192,44 @@ def test_a_new_meaning_reads_again_and_can_be_undone(tmp_path):
     assert (rate["value"], rate["rows"]) == (0.3, 10)
 
 
+@pytest.mark.parametrize("key", ["id", None])
+def test_undoing_a_change_brings_back_the_rows_that_the_source_has_lost(start, tmp_path, key):
+    def with_race(rows):
+        return [{**row, "race": "A"} for row in rows]
+
+    old = append(tmp_path / "log-1.csv", with_race(people(F=(1, 60))))
+    start(rotating(id=key)).cycle()
+    old.unlink()
+    append(tmp_path / "log-2.csv", with_race(people(M=(1, 7))))
+    assert sizes(start(rotating(id=key, protected=["sex", "race"])).cycle()) == {"M": 7}
+    assert sizes(start(rotating(id=key)).cycle()) == {"F": 60, "M": 7}
+
+
+def test_rows_keep_their_joined_groups_when_the_persons_record_has_expired(start, tmp_path):
+    append(tmp_path / "log.csv", [{"id": key, "customer": key, "approved": 1, "repaid": 1} for key in (1, 2)])
+    append(tmp_path / "people.csv", [{"customer": 1, "sex": "F"}])
+    demographics = {"source": file_source("people.csv"), "key": "customer", "retention": "1h"}
+    runner = start(loans(demographics=demographics, label="repaid"))
+    runner.cycle(START)
+    runner.cycle(START + 2 * HOUR)
+    runner = start(loans(demographics=demographics))
+    assert sizes(runner.cycle(START + 3 * HOUR)) == {"F": 1}
+    assert runner.store.arrivals(["group:sex"], HOUR, 0).rows.weight.sum() == 1
+
+
+def test_a_shorter_window_deletes_nothing_for_a_week(start, tmp_path):
+    log = append(tmp_path / "log.csv", at(START, people(F=(1, 50))))
+
+    def cycle(window, days):
+        runner = start(timed(windows=[window], source=file_source("*.csv")))
+        runner.cycle(START + days * 24 * HOUR)
+        return runner.store.period(None, None).cells(["decision"]).weight.sum()
+
+    assert cycle("30d", 10) == 50
+    log.unlink()
+    assert [cycle("3d", 10), cycle("30d", 11), cycle("3d", 12), cycle("3d", 18), cycle("3d", 20)] == [50] * 4 + [0]
+
+
 def test_a_newer_format_is_refused_and_left_untouched(tmp_path):
     append(tmp_path / "log.csv", people(M=(6, 10)))
     config, marker = write_config(tmp_path, loans()), tmp_path / "state" / "format.json"

@@ -138,7 +138,11 @@ class Evaluator:
             for metric in self.metrics:
                 if attribute in metric.attributes:
                     readings = self._readings(metric, tallies, attribute, problem, errors)
-                    findings += [Finding(monitor, window, metric.name, attribute, reading) for reading in readings]
+                    place, labels = (
+                        (monitor, window, metric.name, attribute),
+                        "label" in metric.attributes[attribute].needs,
+                    )
+                    findings += [Finding(*place, reading, uses_labels=labels) for reading in readings]
         summaries = tuple(_summary(tallies, attribute) for attribute in self.columns.attributes)
         return Evaluation(monitor, window, rows, tuple(findings), summaries, errors, no_data)
 

@@ -10,6 +10,8 @@ from fairwatch.plugin import Reading
 
 Verdict: TypeAlias = Literal["pass", "breach", "undecided", "undefined"]
 
+_FEWEST_LABELS = 5
+
 
 def verdict_of(reading: Reading) -> Verdict | None:
     """`pass` or `breach` only where the whole interval lies on one side of the limit."""
@@ -50,6 +52,7 @@ class Finding:
     attribute: str
     reading: Reading
     withheld: bool = False
+    uses_labels: bool = False
 
     @property
     def verdict(self) -> Verdict | None:
@@ -135,9 +138,14 @@ class Evaluation:
 
     def public(self, min_rows: int) -> "Evaluation":
         """Without the values that rest on a group so small that they could reveal a person's outcome."""
-        sizes = {attribute.name: attribute.rows for attribute in self.attributes}
-        findings = tuple(_withhold(finding, sizes[finding.attribute], min_rows) for finding in self.findings)
-        return replace(self, findings=findings)
+        summaries, findings = {attribute.name: attribute for attribute in self.attributes}, []
+        for finding in self.findings:
+            summary = summaries[finding.attribute]
+            finding = _withhold(finding, summary.rows, min_rows, "rows")
+            if finding.uses_labels and finding.reading.value is not None:
+                finding = _withhold(finding, summary.labelled, min(min_rows, _FEWEST_LABELS), "labels")
+            findings.append(finding)
+        return replace(self, findings=tuple(findings))
 
     def to_json(self) -> dict[str, Any]:
         """All but the readings, which are listed together for all windows."""
@@ -153,7 +161,7 @@ class Evaluation:
         }
 
 
-def _withhold(finding: Finding, sizes: Mapping[str, float], min_rows: int) -> Finding:
+def _withhold(finding: Finding, sizes: Mapping[str, float], min_rows: int, unit: str) -> Finding:
     reading = finding.reading
     if reading.group is None:
         small = {group for group in sizes if sizes[group] < min_rows}
@@ -172,7 +180,7 @@ def _withhold(finding: Finding, sizes: Mapping[str, float], min_rows: int) -> Fi
         reference=reading.reference,
         subject=reading.subject,
         limit=reading.limit,
-        reason=f"withheld: {who} fewer than {min_rows} rows",
+        reason=f"withheld: {who} fewer than {min_rows} {unit}",
         details={"withheld": True},
     )
     return replace(finding, reading=hidden, withheld=True)

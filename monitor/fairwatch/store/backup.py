@@ -25,8 +25,8 @@ def new_backup(state: State, out: Path) -> Iterator[Path]:
 
 def copy_monitor(folder: Path, out: Path) -> None:
     """No cycle of the monitor may run meanwhile. Rows may still be pushed."""
-    journals = shutil.ignore_patterns("*.sqlite-*", "draft.duckdb*", ".*.new")
-    shutil.copytree(folder, out, ignore=journals, copy_function=_copy_file)
+    left_out = shutil.ignore_patterns("*.sqlite-*", "draft.duckdb*", "*.duckdb.index-*", ".*.new")
+    shutil.copytree(folder, out, ignore=left_out, copy_function=_copy_file)
 
 
 def _copy_file(source: str, target: str) -> None:

@@ -33,6 +33,11 @@ def take(arrays: Mapping[str, NDArray[Any]], which: NDArray[Any] | slice) -> Arr
     return {name: values[which] for name, values in arrays.items()}
 
 
+def joined(parts: Sequence[Arrays]) -> Arrays:
+    """With the columns of the first."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 def remove_file(path: Path) -> None:
     for each in path.parent.glob(f"{path.name}*"):
         each.unlink()
@@ -145,8 +150,9 @@ class Database:
             )
 
     def column(self, table: str, name: str) -> str:
-        """Its name in SQL."""
-        return f"{table}.rowid" if name == "row" else f"{table}.c{list(self.tables[table]).index(name)}"
+        """Its name in SQL. A table without a column `row` has DuckDB's, which holds only within a transaction."""
+        names = list(self.tables[table])
+        return "rowid" if name == "row" and name not in names else f"c{names.index(name)}"
 
     def one(self, query: str) -> tuple[Any, ...]:
         return self._connection.execute(query).fetchall()[0]
@@ -155,13 +161,13 @@ class Database:
         """The rows in pieces of bounded size. No other call may come between two pieces."""
         query = f"SELECT {self._listed(table, names)} FROM {table} WHERE {where}"
         with self._connection.sql(query).to_arrow_reader(SCAN_ROWS) as reader:
-            for piece in reader:
+            for piece in filter(len, reader):
                 yield dict(zip(names, (values.to_numpy() for values in piece.columns), strict=True))
 
     def select(self, table: str, names: Sequence[str], where: str = "true") -> Arrays:
         return self._arrays(f"SELECT {self._listed(table, names)} FROM {table} WHERE {where}", names)
 
-    def find(self, table: str, key: str, among: Arrays, names: Sequence[str]) -> Arrays:
+    def find(self, table: str, key: str, among: Arrays, names: Sequence[str], where: str = "true") -> Arrays:
         """The rows whose `key` is that of one of `among`, and as `position` which of them it is."""
         high, low = among[f"{key}_high"], among[f"{key}_low"]
         position = np.flatnonzero(high | low)
@@ -171,7 +177,7 @@ class Database:
             return self._arrays(
                 f"SELECT given.position, {self._listed(table, names)} FROM {table} JOIN given "
                 f"ON {self.column(table, f'{key}_high')} = given.high "
-                f"AND {self.column(table, f'{key}_low')} = given.low",
+                f"AND {self.column(table, f'{key}_low')} = given.low WHERE {where}",
                 ["position", *names],
             )
 
@@ -182,10 +188,20 @@ class Database:
 
     def update(self, table: str, rows: NDArray[np.int64], values: Arrays) -> None:
         if len(rows):
-            targets = [self.column(table, name).partition(".")[2] for name in values]
-            assignments = ", ".join(f"{target} = given.v{at + 1}" for at, target in enumerate(targets))
+            assignments = ", ".join(f"{self.column(table, name)} = v{at + 1}" for at, name in enumerate(values))
             with self._given(_numbered([rows, *values.values()])):
-                self._connection.execute(f"UPDATE {table} SET {assignments} FROM given WHERE {table}.rowid = given.v0")
+                self._connection.execute(
+                    f"UPDATE {table} SET {assignments} FROM given WHERE {self.column(table, 'row')} = v0"
+                )
+
+    def update_from(self, table: str, twin: str, names: Sequence[str], where: str) -> None:
+        """Copy these columns from the rows of the same number in a table of the same shape."""
+        assignments = ", ".join(f"{self.column(table, name)} = v{at + 1}" for at, name in enumerate(names))
+        listed = ", ".join(f"{self.column(twin, name)} AS v{at}" for at, name in enumerate(["row", *names]))
+        self._connection.execute(
+            f"UPDATE {table} SET {assignments} FROM (SELECT {listed} FROM {twin} WHERE {where}) "
+            f"WHERE {self.column(table, 'row')} = v0 AND {where}"
+        )
 
     def delete(self, table: str, where: str) -> int:
         return int(self.one(f"DELETE FROM {table} WHERE {where}")[0])
@@ -193,7 +209,7 @@ class Database:
     def delete_rows(self, table: str, rows: NDArray[np.int64]) -> None:
         if len(rows):
             with self._given(_numbered([rows])):
-                self._connection.execute(f"DELETE FROM {table} USING given WHERE {table}.rowid = given.v0")
+                self._connection.execute(f"DELETE FROM {table} USING given WHERE {self.column(table, 'row')} = v0")
 
     def _listed(self, table: str, names: Sequence[str]) -> str:
         return ", ".join(self.column(table, name) for name in names)

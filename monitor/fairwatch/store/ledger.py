@@ -26,6 +26,9 @@ class Ledger:
     """The retention under which those rows were deleted."""
     backfill: bool = False
     """True while the deleted rows are being read again, since a longer retention wants them."""
+    longest_retention: int = 0
+    shrunk_at: int | None = None
+    """When shorter windows made the retention less than `longest_retention`, which then holds for a while yet."""
     unwiped_rows: int = 0
     unwiped_since: int | None = None
     """Deleted rows stay in the file until it is written anew."""

@@ -65,7 +65,7 @@ def tables_for(monitor: Monitor) -> dict[str, dict[str, str]]:
     layout = Layout(monitor)
     stored = {name: np.dtype(kind).name for name, kind in layout.stored.items()}
     ids, persons = (dict.fromkeys([f"{key}_high", f"{key}_low"], "uint64") for key in ("id", "person"))
-    tables = {"rows": {"time": "int64", "batch": "int64", **stored, **(ids if monitor.id else {})}}
+    tables = {"rows": {"row": "int64", "time": "int64", "batch": "int64", **stored, **(ids if monitor.id else {})}}
     if monitor.label:
         tables["rows"]["label_batch"] = "int64"
     if monitor.label and monitor.label.source:
@@ -76,6 +76,8 @@ def tables_for(monitor: Monitor) -> dict[str, dict[str, str]]:
         tables["rows"] |= {**persons, "joined_batch": "int64"}
         joined = layout.stored_for(map(group_column, monitor.joined_attributes))
         tables["people"] = {"time": "int64", **persons, **{name: stored[name] for name in joined}}
+    if (monitor.label and monitor.id) or monitor.demographics:
+        tables["corrected"] = tables["rows"]
     return tables
 
 

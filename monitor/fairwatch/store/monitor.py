@@ -1,5 +1,6 @@
 """One monitor's stored rows. A batch, its cursor and its totals are committed together or not at all."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -21,13 +22,14 @@ from fairwatch.store.periods import (
     END,
     MovingWindow,
     StoredPeriod,
-    count_rows,
     stored_names,
     summed,
-    time_between,
 )
+from fairwatch.store.rows import Rows
 from fairwatch.store.state import State
 from fairwatch.store.writer import Writer
+
+log = logging.getLogger(__name__)
 
 BACKFILL = "backfill"
 """The cursor with which deleted predictions are read again."""
@@ -56,6 +58,7 @@ class MonitorStore:
         self._retention = _micros(monitor.keep_for)
         self._windows: dict[str, MovingWindow] = {}
         try:
+            self._rows = Rows(self.database)
             saved = self.database.notes("file")
             self.ledger = Ledger.from_json(saved["ledger"])
             self.vocabulary = Vocabulary.from_json(saved)
@@ -79,7 +82,12 @@ class MonitorStore:
         usable, horizon = length(records), self.ledger.deleted_before
         if feed == "predictions" and usable and horizon is not None:
             records = take(records, (records["time"] < horizon) == backfill)
-        writer, kind = Writer(self.database, self.layout, self.ledger.batch + 1), BACKFILL if backfill else feed
+        self._rows.fold_if_due()
+        if self.ledger.backfill:
+            self._rows.drop_index()  # It could not tell a deleted row from one that has come back.
+        elif usable and feed != "demographics":
+            self._rows.prepare(length(records), horizon)
+        writer, kind = Writer(self._rows, self.layout, self.ledger.batch + 1), BACKFILL if backfill else feed
         with self.database.transaction():
             writer.add(feed, records)
             before = self.ledger.totals(feed)
@@ -132,35 +140,33 @@ class MonitorStore:
         """The time of the newest row, but for those dated in the future, which would hide that data has stopped."""
         if self._span is None or self._span[1] <= now:
             return self._span and self._span[1]
-        query = f"SELECT max({self.database.column('rows', 'time')}) FROM rows WHERE {self._between(None, now + 1)}"
-        newest: int | None = self.database.one(query)[0]
-        return newest
+        newest = f"max({self._rows.column('time')})"
+        recent = self._rows.aggregate(newest, self._between(now - _HOUR, now + 1))
+        return self._rows.aggregate(newest, self._between(None, now + 1)) if recent is None else recent
 
     def _stored_span(self) -> tuple[int, int] | None:
-        time = self.database.column("rows", "time")
+        time = self._rows.column("time")
         first, last = self.database.one(f"SELECT min({time}), max({time}) FROM rows")
         return None if first is None else (first, last)
 
     def _between(self, start: int | None, end: int | None) -> str:
-        return time_between(self.database, BEGINNING if start is None else start, END if end is None else end)
+        return self._rows.between(BEGINNING if start is None else start, END if end is None else end)
 
     def _rows_where(self, where: str, *, exact: bool = False) -> StoredPeriod:
-        return StoredPeriod(self.database, self.layout, where, count_rows(self.database, where), exact=exact)
+        return StoredPeriod(self._rows, self.layout, where, self._rows.count(where), exact=exact)
 
     def period(self, start: int | None, end: int | None, *, exact: bool = False) -> Period:
         """With `exact`, scores are never rounded and rows never sampled, whatever memory that takes."""
         return self._rows_where(self._between(start, end), exact=exact)
 
     def window(self, name: str) -> MovingWindow:
-        return self._windows.setdefault(name, MovingWindow(self.database, self.layout))
+        return self._windows.setdefault(name, MovingWindow(self._rows, self.layout))
 
     def time_quantile(self, start: int | None, end: int | None, share: float) -> int | None:
         """A time that about this share of the span's rows come before."""
-        time, where = self.database.column("rows", "time"), self._between(start, end)
-        every = count_rows(self.database, where) // 1_000_000 + 1
-        query = f"SELECT quantile_disc({time}, {float(share)}) FROM rows WHERE {where} AND hash(rowid) % {every} = 0"
-        found: int | None = self.database.one(query)[0]
-        return found
+        time, row, where = self._rows.column("time"), self._rows.column("row"), self._between(start, end)
+        every = self._rows.count(where) // 1_000_000 + 1
+        return self._rows.aggregate(f"quantile_disc({time}, {float(share)})", f"{where} AND hash({row}) % {every} = 0")
 
     def buckets(self, names: Sequence[str], bucket: int, start: int | None = None, end: int | None = None) -> Cells:
         """Cells that also have a `time`, rounded down to a multiple of `bucket`."""
@@ -171,7 +177,7 @@ class MonitorStore:
         step = self._rows_where(where).step if "score" in names else 0.0
         pieces = (
             self.layout.cells({**piece, "time": piece["time"] // bucket}, names).on_grid(step)
-            for piece in self.database.scan("rows", stored_names(self.layout, names), where)
+            for piece in self._rows.scan(stored_names(self.layout, names), where)
         )
         cells = summed(pieces, names, self.layout)
         return replace(cells, columns={**cells.columns, "time": cells["time"] * bucket})
@@ -182,12 +188,12 @@ class MonitorStore:
         A row whose groups are joined from elsewhere comes when they do.
         """
         joined = set(map(group_column, self.columns.joined_attributes)).intersection(names)
-        came = self.database.column("rows", "joined_batch" if joined else "batch")
+        came = self._rows.column("joined_batch" if joined else "batch")
         rows = labelled = "false"
         if mark < self.ledger.batch:
             rows = f"{came} > {int(mark)}"
             if self.columns.label:
-                label_came = self.database.column("rows", "label_batch")
+                label_came = self._rows.column("label_batch")
                 labelled = f"{came} > 0 AND {label_came} > 0 AND ({rows} OR {label_came} > {int(mark)})"
         return Arrivals(self._buckets(names, bucket, rows), self._buckets(names, bucket, labelled), self.ledger.batch)
 
@@ -201,6 +207,7 @@ class MonitorStore:
             self._save(replace(ledger, retention=None, backfill=True), rewound)
 
     def finish_backfill(self) -> None:
+        self._rows.drop_index()
         self._save(replace(self.ledger, backfill=False, deleted_before=None), [BACKFILL])
 
     def apply_retention(self, now: int) -> None:
@@ -208,10 +215,10 @@ class MonitorStore:
         remove_superseded(self._folder, min(SUPERSEDED_SECONDS, (self._retention or END) / 1e6))
         if self.ledger.backfill:
             return
-        people = self.columns.demographics
+        people, retention = self.columns.demographics, self._retention_in_force(now)
         lives = {
-            "rows": self._retention,
-            "labels": self._retention,
+            "rows": retention,
+            "labels": retention,
             "people": _micros(people.retention) if people else None,
         }
         kept_for = {table: life for table, life in lives.items() if life is not None and table in self.database.tables}
@@ -222,9 +229,22 @@ class MonitorStore:
         ledger = self.ledger
         if ledger.unwiped_since is not None and (
             now - ledger.unwiped_since >= min([24 * _HOUR, *(life // 2 for life in kept_for.values())])
-            or 2 * ledger.unwiped_rows >= count_rows(self.database, "true")
+            or 2 * ledger.unwiped_rows >= self._rows.count()
         ):
             self._wipe()
+
+    def _retention_in_force(self, now: int) -> int | None:
+        """The default retention follows the windows, so a typo in one must not delete rows at once."""
+        ledger, wanted = self.ledger, self._retention or END
+        if self.columns.retention is None and wanted < ledger.longest_retention:
+            if ledger.shrunk_at is None:
+                self._save(ledger := replace(ledger, shrunk_at=now))
+                log.warning("the windows are shorter: older rows go in 7 days", extra={"monitor": self.columns.name})
+            if now < (ledger.shrunk_at or now) + SUPERSEDED_SECONDS * 10**6:
+                return None if ledger.longest_retention == END else ledger.longest_retention
+        if (ledger.longest_retention, ledger.shrunk_at) != (wanted, None):
+            self._save(replace(ledger, longest_retention=wanted, shrunk_at=None))
+        return self._retention
 
     def _oldest(self, table: str) -> int | None:
         if table == "rows":
@@ -235,13 +255,14 @@ class MonitorStore:
     def _delete_before(self, table: str, cutoff: int, now: int) -> None:
         ledger = self.ledger
         with self.database.transaction():
-            count = self.database.delete(table, f"{self.database.column(table, 'time')} < {cutoff}")
+            where = f"{self.database.column(table, 'time')} < {cutoff}"
+            count = self._rows.delete(where) if table == "rows" else self.database.delete(table, where)
             ledger = replace(
                 ledger, unwiped_rows=ledger.unwiped_rows + count, unwiped_since=ledger.unwiped_since or now
             )
             if table == "rows":
                 horizon = max(cutoff, ledger.deleted_before or cutoff)
-                ledger = replace(ledger, deleted_before=horizon, retention=self._retention)
+                ledger = replace(ledger, deleted_before=horizon, retention=now - cutoff)
             self._save(ledger)
         if table == "rows":
             self._span = self._stored_span()
@@ -249,6 +270,7 @@ class MonitorStore:
                 window.note_deleted_before(cutoff)
 
     def _wipe(self) -> None:
+        self._rows.drop_index()
         self.database.rewrite()
         self._save(replace(self.ledger, unwiped_rows=0, unwiped_since=None))
 
@@ -262,13 +284,14 @@ class MonitorStore:
         if not tables:
             return None
         self._forgotten.add(hashes)
+        self._rows.drop_index()
         if key == "person" and self.columns.id:
             self._forgotten.add(database.find("rows", key, hashes, ["id_high", "id_low"]))
         with database.transaction():
             for table in tables:
                 rows = database.find(table, key, hashes, ["row"])["row"]
                 database.delete_rows(table, rows)
-                deleted += len(rows)
+                deleted += len(rows) * (table != "corrected")
         self._span = self._stored_span()
         for window in self._windows.values():
             window.reset()

@@ -8,7 +8,8 @@ import numpy as np
 
 from fairwatch.evaluate.cells import Cells, central_spread, grid_for
 from fairwatch.evaluate.layout import Layout
-from fairwatch.store.database import Arrays, Database, length, take
+from fairwatch.store.database import Arrays, length, take
+from fairwatch.store.rows import Rows
 from fairwatch.store.writer import Change
 
 EXACT_ROWS = 50_000
@@ -21,15 +22,6 @@ _MOST_PENDING_ROWS = 1_000_000
 _IDLE_MOVES = 100
 # Fractional weights leave rounding errors behind when they are taken away again.
 _WEIGHTED_MOVES = 100
-
-
-def time_between(database: Database, start: int, end: int) -> str:
-    time = database.column("rows", "time")
-    return f"{time} >= {int(start)} AND {time} < {int(end)}"
-
-
-def count_rows(database: Database, where: str) -> int:
-    return int(database.one(f"SELECT count(*) FROM rows WHERE {where}")[0])
 
 
 def stored_names(layout: Layout, names: Sequence[str]) -> list[str]:
@@ -50,8 +42,8 @@ def summed(pieces: Iterable[Cells], names: Sequence[str], layout: Layout) -> Cel
 
 
 class StoredPeriod:
-    def __init__(self, database: Database, layout: Layout, where: str, rows: int, *, exact: bool = False) -> None:
-        self._database = database
+    def __init__(self, table: Rows, layout: Layout, where: str, rows: int, *, exact: bool = False) -> None:
+        self._table = table
         self._layout = layout
         self._where = where
         self._rows = rows
@@ -67,15 +59,15 @@ class StoredPeriod:
             return score.grid or 0.0
         if score.range:
             return grid_for(score.range[1] - score.range[0])
-        sample = self._database.select("rows", ["score"], self._sample_of(EXACT_ROWS / self._rows, "row"))
+        sample = self._table.select(["score"], self._sample_of(EXACT_ROWS / self._rows, "row"))
         return grid_for(central_spread(sample["score"]))
 
     @cached_property
     def _records(self) -> Arrays:
-        return self._database.select("rows", list(self._layout.stored), self._where)
+        return self._table.select(list(self._layout.stored), self._where)
 
     def _sample_of(self, share: float, by: str) -> str:
-        return f"{self._where} AND hash({self._database.column('rows', by)}) < {int(share * 2**64)}"
+        return f"{self._where} AND hash({self._table.column(by)}) < {int(share * 2**64)}"
 
     def cells(self, names: Sequence[str]) -> Cells:
         layout = self._layout
@@ -89,7 +81,7 @@ class StoredPeriod:
             if self._rows > WIDE_SAMPLE_ROWS and not self._exact:
                 share = WIDE_SAMPLE_ROWS / self._rows
                 where = self._sample_of(share, "query" if "query" in names else "row")
-        pieces = self._database.scan("rows", stored_names(layout, names), where)
+        pieces = self._table.scan(stored_names(layout, names), where)
         cells = summed((layout.cells(piece, names).on_grid(step) for piece in pieces), names, layout)
         return replace(cells, sampled=share)
 
@@ -97,8 +89,8 @@ class StoredPeriod:
 class MovingWindow:
     """A period whose ends move on. It must be told of every change to the stored rows."""
 
-    def __init__(self, database: Database, layout: Layout) -> None:
-        self._database = database
+    def __init__(self, table: Rows, layout: Layout) -> None:
+        self._table = table
         self._layout = layout
         self._span: tuple[int, int] | None = None
         self._rows = 0
@@ -131,7 +123,7 @@ class MovingWindow:
             self._follow(start, end)
             changed = self._span is None or bool(self._pending)
             if self._span is None:
-                self._rows = count_rows(self._database, time_between(self._database, start, end))
+                self._rows = self._table.count(self._table.between(start, end))
             elif changed:
                 self._apply_pending()
         except BaseException:
@@ -150,9 +142,7 @@ class MovingWindow:
         for low, high, sign in ((old_start, start, -1), (old_end, end, 1)):
             if low == high:
                 continue
-            for piece in self._database.scan(
-                "rows", list(self._layout.stored), time_between(self._database, low, high)
-            ):
+            for piece in self._table.scan(list(self._layout.stored), self._table.between(low, high)):
                 self._pending.append(Change(piece, sign))
                 if sum(length(records) for records, _ in self._pending) > _MOST_PENDING_ROWS:
                     self.reset()
@@ -175,8 +165,8 @@ class MovingWindow:
 
     def cells(self, names: Sequence[str]) -> Cells:
         if self._period is None:
-            where = time_between(self._database, *(self._span or (0, 0)))
-            self._period = StoredPeriod(self._database, self._layout, where, self._rows)
+            where = self._table.between(*(self._span or (0, 0)))
+            self._period = StoredPeriod(self._table, self._layout, where, self._rows)
         if self._rows <= EXACT_ROWS or self._layout.is_wide(names):
             return self._period.cells(names)
         held = min((each for each in self._kept if set(names) <= set(each)), key=len, default=tuple(names))

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from fairwatch.evaluate.layout import Layout
 from fairwatch.ingest.recorder import Feed
-from fairwatch.store.database import Arrays, Database, length, take
+from fairwatch.store.database import Arrays, length, take
+from fairwatch.store.rows import Rows
 
 # Bounds the stored rows that one step reads back and changes.
 _JOINED_AT_ONCE = 250_000
@@ -24,11 +25,12 @@ class Change(NamedTuple):
 class Writer:
     """Works inside the caller's transaction."""
 
-    def __init__(self, database: Database, layout: Layout, batch: int) -> None:
-        self._database = database
+    def __init__(self, rows: Rows, layout: Layout, batch: int) -> None:
+        self._rows = rows
+        self._database = rows.database
         self._layout = layout
         self._batch = batch
-        self._columns = database.tables["rows"]
+        self._columns = rows.columns
         self._label_names = ["label", "label_time"] if "label_time" in self._columns else ["label"]
         self.changes: list[Change] = []
         self.repeated = 0
@@ -47,13 +49,13 @@ class Writer:
         repeats: Arrays = {}
         if "id_high" in self._columns:
             fresh = _one_of_each(records, "id", last=False)
-            fresh[self._database.find("rows", "id", records, ["row"])["position"]] = False
+            fresh[self._rows.find("id", records, [])["position"]] = False
             if not fresh.all():
                 repeats, records = take(records, ~fresh), take(records, fresh)
         self.repeated += length(repeats)
         if length(records):
             rows = self._completed(records)
-            self._database.insert("rows", rows)
+            self._rows.insert(rows)
             self.changes.append(Change(rows, 1))
         if "label" in repeats:
             self._add_labels(repeats)
@@ -80,6 +82,7 @@ class Writer:
         return {
             name: records[name] if name in records else np.full(length(records), self._blank(name), kind)
             for name, kind in self._database.tables[table].items()
+            if name != "row"
         }
 
     def _blank(self, name: str) -> float:
@@ -101,9 +104,7 @@ class Writer:
         if "label_time" in names:
             labels = take(labels, np.argsort(labels["label_time"], kind="stable"))
         labels = take(labels, _one_of_each(labels, "id", last=True))
-        stored = self._database.find(
-            "rows", "id", labels, ["row", "time", "label_batch", *self._layout.stored, *names[1:]]
-        )
+        stored = self._rows.find("id", labels, list(self._columns))
         before = take(stored, _supersedes(take(labels, stored["position"]), stored, names))
         values = {name: labels[name][before["position"]] for name in names}
         self._correct(before, values, "label_batch")
@@ -118,16 +119,14 @@ class Writer:
         names, records = self._joined_names, self._padded(records, "people")
         people = self._upsert("people", "person", take(records, _one_of_each(records, "person", last=True)), names)
         if length(people):
-            before = self._database.find(
-                "rows", "person", people, ["row", "time", "joined_batch", *self._layout.stored]
-            )
+            before = self._rows.find("person", people, list(self._columns))
             self._correct(before, {name: people[name][before["position"]] for name in names}, "joined_batch")
         return length(people)
 
     def _correct(self, before: Arrays, values: Arrays, first_batch: str) -> None:
         if length(before):
             first = np.where(before[first_batch] == 0, self._batch, before[first_batch])
-            self._database.update("rows", before["row"], {**values, first_batch: first})
+            self._rows.correct({**before, **values, first_batch: first})
             self.changes += [Change(before, -1), Change({**before, **values}, 1)]
 
     def _upsert(self, table: str, key: str, records: Arrays, names: list[str]) -> Arrays:

@@ -1,0 +1,187 @@
+"""Finds a few ids among very many rows, at a cost that follows the ids and not the rows.
+
+DuckDB can only scan for them, so two plain files lie beside its own. The mirror holds the rows again, each in one
+piece. The ids file holds a sorted number for each: 32 bits of its id, and then its place in the mirror. Both are copies
+of committed rows, count only as far as a committed note says, and are made anew if they are missing.
+"""
+
+import mmap
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairwatch.store.database import Arrays, Database, length
+
+MOST_ROWS = 2**32
+SORTED_AT_ONCE = 2**21
+
+_ROWS_PER_BUCKET = 32
+_MAPPED_BYTES = 2**25
+_HALF = np.uint64(32)
+_PLACE = np.uint64(2**32 - 1)
+
+
+class Extent(NamedTuple):
+    rows: int = 0
+    end: int = 0
+    """Every row with an id and a number below this is in the index."""
+
+
+class IdIndex:
+    """Of the table `rows`. It may still hold rows that have been deleted there."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._record = np.dtype(list(database.tables["rows"].items()))
+        self._mirror = self._path("mirror")
+        self._starts: NDArray[np.int64] | None = None
+        self.extent = Extent(*database.notes("index").get("extent", ()))
+        if self.extent.rows and not self._is_whole():
+            self.drop()
+        self._remove_strays()
+
+    def _path(self, name: str) -> Path:
+        return self._database.path.with_name(f"{self._database.path.name}.index-{name}")
+
+    def _ids(self, extent: Extent) -> Path:
+        return self._path(f"ids-{extent.end}")
+
+    def _is_whole(self) -> bool:
+        sizes = {self._mirror: self._record.itemsize, self._ids(self.extent): 8}
+        return all(path.exists() and path.stat().st_size >= self.extent.rows * size for path, size in sizes.items())
+
+    def _commit(self, extent: Extent) -> None:
+        if extent != self.extent:
+            self._database.write_notes({("index", "extent"): list(extent)})
+        self.extent, self._starts = extent, None
+        self._remove_strays()
+
+    def _remove_strays(self) -> None:
+        wanted = {self._mirror, self._ids(self.extent)} if self.extent.rows else set()
+        for path in set(self._mirror.parent.glob(self._path("*").name)) - wanted:
+            path.unlink()
+
+    def drop(self) -> None:
+        self._commit(Extent())
+
+    def extend(self, end: int) -> None:
+        """Take in the rows numbered below `end`."""
+        old, rows, runs = self.extent, self.extent.rows, [0]
+        row, high, low = (self._database.column("rows", name) for name in ("row", "id_high", "id_low"))
+        where = f"{row} >= {old.end} AND {row} < {end} AND ({high} | {low}) != 0"
+        with self._mirror.open("ab") as mirror, self._path("runs").open("w+b") as new:
+            mirror.truncate(rows * self._record.itemsize)
+            for piece in self._database.scan("rows", self._record.names or (), where):
+                mirror.write(self._packed(piece).data)
+                places = np.arange(rows, rows + length(piece), dtype=np.uint64)
+                new.write(np.sort(piece["id_high"] & ~_PLACE | places).data)
+                rows += length(piece)
+                runs.append(rows - old.rows)
+            new.flush()
+            _sync(mirror)
+            with ExitStack() as stack, self._ids(Extent(rows, end)).open("wb") as ids:
+                spans = [(new, first, last) for first, last in pairwise(runs) if first < last]
+                if old.rows:
+                    spans.append((stack.enter_context(self._ids(old).open("rb")), 0, old.rows))
+                for entries in _merged(spans, rows):
+                    ids.write(entries.data)
+                _sync(ids)
+        self._commit(Extent(rows, end))
+
+    def _packed(self, rows: Arrays) -> NDArray[np.void]:
+        records = np.empty(length(rows), self._record)
+        # In blocks that fit the processor's cache, since each column touches every record.
+        for start in range(0, len(records), 2**13):
+            for name in self._record.names or ():
+                records[name][start : start + 2**13] = rows[name][start : start + 2**13]
+        return records
+
+    def find(self, among: Arrays) -> Arrays:
+        """As `Database.find`, with all columns."""
+        position, _, records = self._locate(among)
+        return {"position": position, **{name: records[name].copy() for name in self._record.names or ()}}
+
+    def overwrite(self, rows: Arrays) -> None:
+        """Replace those of these rows that it holds."""
+        position, places, records = self._locate(rows)
+        same = records["row"] == rows["row"][position]
+        records = self._packed(rows)[position[same]]
+        with self._mirror.open("r+b") as mirror:
+            for place, record in zip(places[same].tolist(), records, strict=True):
+                os.pwrite(mirror.fileno(), record.tobytes(), place * self._record.itemsize)
+            _sync(mirror)
+
+    def _locate(self, among: Arrays) -> tuple[NDArray[np.intp], NDArray[np.int64], NDArray[np.void]]:
+        """For each match, its position in `among`, its place in the mirror, and its record."""
+        high, low = among["id_high"], among["id_low"]
+        starts, position = self._bucket_starts(), np.argsort(high)
+        bucket = _bucket(high[position], len(starts) - 1)
+        first, sizes = starts[bucket], starts[bucket + 1] - starts[bucket]
+        position = np.repeat(position, sizes)
+        slots = np.repeat(first - (np.cumsum(sizes) - sizes), sizes) + np.arange(len(position))
+        entries = _gather(self._ids(self.extent), np.dtype(np.uint64), slots)
+        alike = (entries ^ high[position]) <= _PLACE
+        position, places = position[alike], (entries[alike] & _PLACE).astype(np.int64)
+        records = _gather(self._mirror, self._record, places)
+        same = (records["id_high"] == high[position]) & (records["id_low"] == low[position])
+        return position[same], places[same], records[same]
+
+    def _bucket_starts(self) -> NDArray[np.int64]:
+        """Hashes are spread evenly, so equal ranges of them hold about as many rows."""
+        if self._starts is None:
+            counts = np.zeros(self.extent.rows // _ROWS_PER_BUCKET + 2, np.int64)
+            with self._ids(self.extent).open("rb") as ids:
+                while len(entries := np.fromfile(ids, np.uint64, SORTED_AT_ONCE)):
+                    bucket = _bucket(entries, len(counts) - 1)
+                    counts[bucket[0] + 1 : bucket[-1] + 2] += np.bincount(bucket - bucket[0])
+            self._starts = np.cumsum(counts, out=counts)
+        return self._starts
+
+
+def _bucket(hashes: NDArray[np.uint64], buckets: int) -> NDArray[np.int64]:
+    return (((hashes >> _HALF) * np.uint64(buckets)) >> _HALF).view(np.int64)
+
+
+def _sync(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def _merged(spans: list[tuple[BinaryIO, int, int]], count: int) -> Iterator[NDArray[np.uint64]]:
+    """The entries of sorted spans of files in one order, a range of hashes at a time."""
+    parts = count // SORTED_AT_ONCE + 1
+    bounds = np.array([2**64 * part // parts for part in range(1, parts)], np.uint64)
+    cuts = [
+        [first, *(first + np.memmap(file, np.uint64, "r", 8 * first, last - first).searchsorted(bounds)), last]
+        for file, first, last in spans
+    ]
+    for part in range(parts):
+        pieces = (
+            os.pread(file.fileno(), 8 * (at[part + 1] - at[part]), 8 * at[part])
+            for (file, _, _), at in zip(spans, cuts, strict=True)
+        )
+        yield np.sort(np.frombuffer(b"".join(pieces), np.uint64))
+
+
+def _gather(path: Path, kind: np.dtype[Any], places: NDArray[np.int64]) -> NDArray[Any]:
+    """Mapped a part at a time, since mapped pages count as the process's memory.
+
+    A read for each place would give up Python's lock each time, and wait behind every busy thread to get it back.
+    """
+    found, order = np.empty(len(places), f"V{kind.itemsize}"), np.argsort(places, kind="stable")
+    places, step = places[order], max(_MAPPED_BYTES // kind.itemsize // mmap.PAGESIZE, 1) * mmap.PAGESIZE
+    with path.open("rb") as file:
+        ends = np.flatnonzero(np.diff(places // step, append=-1)) + 1
+        for first, last in pairwise([0, *ends.tolist()]):
+            start = int(places[first]) // step * step
+            size = (int(places[last - 1]) + 1 - start) * kind.itemsize
+            with mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ, offset=start * kind.itemsize) as mapped:
+                mapped.madvise(mmap.MADV_RANDOM)
+                found[order[first:last]] = np.frombuffer(mapped, found.dtype)[places[first:last] - start]
+    return found.view(kind)

@@ -1,0 +1,150 @@
+"""Fills a new file with the rows of earlier settings, as far as they still mean the same."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairwatch.config.monitor import Monitor
+from fairwatch.evaluate.layout import Layout
+from fairwatch.evaluate.vocabulary import Vocabulary
+from fairwatch.groups import UNKNOWN, group_key
+from fairwatch.ingest.recorder import Feed
+from fairwatch.plugin import Json
+from fairwatch.store.database import Arrays, Database
+from fairwatch.store.ledger import Ledger
+from fairwatch.store.meaning import Origin, shared_columns
+from fairwatch.store.rows import Rows
+from fairwatch.store.state import State
+from fairwatch.store.writer import Writer
+
+log = logging.getLogger(__name__)
+
+_KEYS = {"time", "id_high", "id_low"}
+# The tables that a feed's rows are in, and the columns that go with them whatever else does.
+_CARRIED: dict[Feed, tuple[tuple[str, ...], set[str]]] = {
+    "demographics": (("people",), {"time", "person_high", "person_low"}),
+    "predictions": (("rows",), _KEYS),
+    "labels": (("rows", "labels"), {*_KEYS, "label_time"}),
+}
+
+
+@dataclass(frozen=True)
+class _Earlier:
+    database: Database
+    meaning: Json
+    ledger: Ledger
+    vocabulary: Vocabulary
+
+    @classmethod
+    def of(cls, database: Database) -> "_Earlier":
+        saved = database.notes("file")
+        return cls(database, saved["meaning"], Ledger.from_json(saved["ledger"]), Vocabulary.from_json(saved))
+
+
+class Heir:
+    def __init__(self, database: Database, monitor: Monitor, meaning: Json, origins: Mapping[Feed, Origin]) -> None:
+        self._database = database
+        self._rows = Rows(database)
+        self._monitor = monitor
+        self._layout = Layout(monitor)
+        self._meaning = meaning
+        self._origins = origins
+        self._ledger = Ledger(batch=1)
+        self._vocabulary = Vocabulary()
+
+    def inherit(self, state: State, older: Sequence[Path]) -> None:
+        """`older` has the newest file first."""
+        with ExitStack() as stack:
+            files = [_Earlier.of(stack.enter_context(closing(Database(state, path)))) for path in older]
+            for feed in (feed for feed in _CARRIED if feed in self._origins):
+                if fitting := [file for file in files if self._shared(file, feed) is not None]:
+                    self._take_over(feed, fitting)
+                elif files:
+                    self._warn(feed)
+        if files:
+            self._ledger = replace(self._ledger, longest_retention=files[0].ledger.longest_retention)
+        notes = {"meaning": self._meaning, "ledger": self._ledger.to_json(), **self._vocabulary.to_json()}
+        self._database.write_notes({("file", key): value for key, value in notes.items()})
+
+    def _warn(self, feed: Feed) -> None:
+        if not self._origins[feed].replayable:
+            outcome = "counted from now on"
+        elif feed == "predictions":
+            outcome = "read again" + ("" if self._monitor.time else "; without a `time` column, all count as new")
+        else:
+            return
+        log.warning(f"the settings changed, so the {feed} are {outcome}", extra={"monitor": self._monitor.name})
+
+    def _shared(self, file: _Earlier, feed: Feed, *, in_part: bool = False) -> set[str] | None:
+        replayable = self._origins[feed].replayable and not in_part
+        return shared_columns(self._meaning, file.meaning, feed, replayable=replayable)
+
+    def _take_over(self, feed: Feed, fitting: list[_Earlier]) -> None:
+        """Where a change is undone, one file may hold rows that the source has lost, and a later one newer rows."""
+        followed = fitting[0]
+        if feed != "predictions":
+            fitting = fitting[::-1]  # The last label or record stands.
+        elif self._monitor.id:
+            fitting = sorted(fitting, key=lambda file: -len(self._shared(file, feed) or ()))  # The first row stands.
+        else:
+            if self._origins[feed].replayable:
+                followed = max(fitting, key=lambda file: Rows(file.database).count())
+            fitting = [followed]
+        for file in fitting:
+            self._copy_rows(feed, file)
+        self._go_on_from(feed, followed)
+
+    def _copy_rows(self, feed: Feed, file: _Earlier) -> None:
+        tables, keys = _CARRIED[feed]
+        shared = self._shared(file, feed) or set()
+        # A person's record may have expired, while their rows still hold its groups.
+        if feed == "predictions" and "person_high" in shared:
+            joined = self._shared(file, "demographics", in_part=True)
+            shared |= {*joined, "joined_batch"} if joined else set()
+        roles = shared | {"predictions": {"time"}, "labels": {"label_time"}}.get(feed, set())
+        self._vocabulary.notes |= {name: notes for name, notes in file.vocabulary.notes.items() if name in roles}
+        codes = {
+            name: self._codes_for(name, known) for name, known in file.vocabulary.spellings.items() if name in shared
+        }
+        for table in tables:
+            names = [name for name in file.database.tables[table] if name in keys | shared]
+            for piece in Rows(file.database).scan(names) if table == "rows" else file.database.scan(table, names):
+                records = {
+                    name: codes[name][values] if name in codes else values.copy() for name, values in piece.items()
+                }
+                if "joined_batch" in records:
+                    records["joined_batch"] = records["joined_batch"].clip(max=1)
+                self._add(feed, records)
+
+    def _add(self, feed: Feed, records: Arrays) -> None:
+        self._rows.fold_if_due()
+        with self._database.transaction():
+            Writer(self._rows, self._layout, 1).add(feed, records)
+
+    def _codes_for(self, column: str, spellings: Sequence[str]) -> NDArray[np.int16]:
+        """The new code of each old one; UNKNOWN, being -1, finds the last."""
+        known = {group_key(name): name for name in self._vocabulary.spellings.get(column, ())}
+        known |= {group_key(name): name for name in spellings if group_key(name) not in known}
+        self._vocabulary.spellings[column] = tuple(known.values())
+        code_of = {key: code for code, key in enumerate(known)}
+        return np.array([*(code_of[group_key(name)] for name in spellings), UNKNOWN], np.int16)
+
+    def _go_on_from(self, feed: Feed, file: _Earlier) -> None:
+        ledger, cursors = file.ledger, [str(feed)]
+        if feed == "predictions":
+            self._ledger = replace(
+                self._ledger, deleted_before=ledger.deleted_before, retention=ledger.retention, backfill=ledger.backfill
+            )
+            cursors.append("backfill")
+        elif (
+            feed == "labels" and self._origins[feed].replayable and ledger.deleted_before != self._ledger.deleted_before
+        ):
+            return  # Labels of deleted rows are gone, and the predictions that are read again may want them.
+        self._ledger.feeds[feed] = ledger.totals(feed)
+        for kind in cursors:
+            self._database.write_notes({(kind, key): value for key, value in file.database.notes(kind).items()})

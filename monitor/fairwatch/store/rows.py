@@ -1,0 +1,143 @@
+"""A monitor's rows as they now stand, where a late label costs the same in a table of any size.
+
+DuckDB takes long to change scattered rows, so a corrected row goes whole into the small table `corrected`, which
+overrides `rows` until there are enough to fold in at once.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fairwatch.store.database import Arrays, Database, joined, length, take
+from fairwatch.store.index import MOST_ROWS, IdIndex
+
+log = logging.getLogger(__name__)
+
+MOST_CORRECTED_ROWS = 2_000_000
+MOST_UNINDEXED_ROWS = 1_000_000
+SCANNED_PER_LOOKUP = 100
+"""A scan passes about this many rows in the time that the index takes to find one."""
+
+# DuckDB holds some kilobytes for each 2,048 rows that an update touches, until the next checkpoint.
+_FOLDED_AT_ONCE = 4_000_000
+_OVERWRITTEN_AT_ONCE = 50_000
+
+
+class Rows:
+    """Each row has a number, `row`. A `where` that is true of a row must stay true when the row is corrected."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.columns = database.tables["rows"]
+        self._correctable = "corrected" in database.tables
+        self._index = IdIndex(database) if "id_high" in self.columns else None
+        self._can_index = True
+        self._deleted_before: int | None = None
+        self._next = max(database.one(f"SELECT coalesce(max({self.column('row')}) + 1, 0) FROM rows")[0], self._indexed)
+
+    @property
+    def _indexed(self) -> int:
+        return self._index.extent.end if self._index else 0
+
+    def column(self, name: str) -> str:
+        return self.database.column("rows", name)
+
+    def between(self, start: int, end: int) -> str:
+        return f"{self.column('time')} >= {int(start)} AND {self.column('time')} < {int(end)}"
+
+    def aggregate(self, expression: str, where: str = "true") -> int | None:
+        """Of columns that are never corrected."""
+        found: int | None = self.database.one(f"SELECT {expression} FROM rows WHERE {where}")[0]
+        return found
+
+    def count(self, where: str = "true") -> int:
+        return self.aggregate("count(*)", where) or 0
+
+    def scan(self, names: Sequence[str], where: str = "true") -> Iterator[Arrays]:
+        """In pieces of bounded size. No other call may come between two pieces."""
+        overridden = np.sort(self.database.select("corrected", ["row"], where)["row"]) if self._correctable else ()
+        if not len(overridden):
+            yield from self.database.scan("rows", names, where)
+            return
+        for piece in self.database.scan("rows", list(dict.fromkeys([*names, "row"])), where):
+            first, last = np.searchsorted(overridden, [piece["row"].min(), piece["row"].max() + 1])
+            stands = ~np.isin(piece["row"], overridden[first:last]) if first < last else slice(None)
+            yield {name: piece[name][stands] for name in names}
+        yield from self.database.scan("corrected", names, where)
+
+    def select(self, names: Sequence[str], where: str = "true") -> Arrays:
+        return joined([{name: np.empty(0, self.columns[name]) for name in names}, *self.scan(names, where)])
+
+    def find(self, key: str, among: Arrays, names: Sequence[str]) -> Arrays:
+        """As `Database.find`."""
+        names = list(dict.fromkeys(["row", *names]))
+        if self._index and self._index.extent.rows and key == "id" and self._is_few(length(among)):
+            indexed = self._index.find(among)
+            if self._deleted_before is not None:
+                indexed = take(indexed, indexed["time"] >= self._deleted_before)
+            recent = self.database.find("rows", key, among, names, f"{self.column('row')} >= {self._indexed}")
+            found = joined([recent, indexed])
+        else:
+            found = self.database.find("rows", key, among, names)
+        if not self._correctable or not length(found):
+            return found
+        corrected = self.database.find("corrected", key, among, names)
+        return joined([take(found, ~np.isin(found["row"], corrected["row"])), corrected])
+
+    def _is_few(self, lookups: int) -> bool:
+        return lookups * SCANNED_PER_LOOKUP < self._next
+
+    def insert(self, records: Arrays) -> None:
+        first, self._next = self._next, self._next + length(records)
+        self.database.insert("rows", {**records, "row": np.arange(first, self._next)})
+
+    def correct(self, rows: Arrays) -> None:
+        """Takes all their columns."""
+        self.database.delete_rows("corrected", rows["row"])
+        self.database.insert("corrected", rows)
+
+    def delete(self, where: str) -> int:
+        if self._correctable:
+            self.database.delete("corrected", where)
+        return self.database.delete("rows", where)
+
+    def drop_index(self) -> None:
+        if self._index:
+            self._index.drop()
+
+    def prepare(self, lookups: int, deleted_before: int | None) -> None:
+        """Call between transactions, before ids are looked up. No stored row may be older than `deleted_before`."""
+        self._deleted_before = deleted_before
+        unindexed = self._next - self._indexed
+        if self._index and self._can_index and unindexed > MOST_UNINDEXED_ROWS and self._is_few(lookups):
+            try:
+                if self.count() + self._index.extent.rows < MOST_ROWS:
+                    self._index.extend(self._next)
+            except OSError as error:
+                self._can_index = False
+                self._index.drop()
+                log.warning("cannot write the index of ids, so cycles will be slower", extra={"error": str(error)})
+
+    def fold_if_due(self) -> None:
+        """Call between transactions. If it is cut short, `corrected` still overrides what it has not reached."""
+        database, row = self.database, self.column("row")
+        if not self._correctable or database.one("SELECT count(*) FROM corrected")[0] <= MOST_CORRECTED_ROWS:
+            return
+        spans = np.unique(database.select("corrected", ["row"])["row"] // _FOLDED_AT_ONCE) * _FOLDED_AT_ONCE
+        for start in spans.tolist():
+            where = f"{row} >= {start} AND {row} < {start + _FOLDED_AT_ONCE}"
+            database.update_from("rows", "corrected", self._changeable(), where)
+            database.checkpoint()
+        if self._index and self._index.extent.rows:
+            for piece in database.scan("corrected", list(self.columns), f"{row} < {self._indexed}"):
+                for start in range(0, length(piece), _OVERWRITTEN_AT_ONCE):
+                    self._index.overwrite(take(piece, slice(start, start + _OVERWRITTEN_AT_ONCE)))
+        database.delete("corrected", "true")
+        database.checkpoint()
+
+    def _changeable(self) -> list[str]:
+        people = self.database.tables.get("people", {}).keys() - {"time", "person_high", "person_low"}
+        return [
+            name for name in self.columns if name in {"label", "label_time", "label_batch", "joined_batch", *people}
+        ]
