@@ -48,6 +48,16 @@ def test_the_first_cycle_on_an_old_file_in_breach_pages(tmp_path, settings):
     assert [(state["group"], state["reference"]) for state in states if state["firing"]] == [("Female", "Male")]
 
 
+def test_one_bad_file_holds_a_page_up_for_ten_minutes_even_across_restarts(watched):
+    append(watched.folder, history((5, 0.5)))
+    (watched.folder / "bad.csv").write_text("other,columns\n1,2\n")
+    source = {"type": "file", "path": "**/*.csv"}
+    watched.start(source=source).at(START + 6 * HOUR)
+    assert watched.firing() == []
+    watched.start(source=source).at(START + 6 * HOUR + timedelta(minutes=10))
+    assert watched.firing() == WOMEN
+
+
 def test_an_old_episode_that_ended_does_not_page_at_the_first_start(watched):
     append(watched.folder, history((20, 0.4), (6, 1)))
     assert watched.start().at(START + 26 * HOUR)["events"] == []

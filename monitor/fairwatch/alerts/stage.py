@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _VERSION = 1
 _NOTHING_SAVED: Json = {"version": _VERSION, "limits": [], "drift": [], "events": []}
+_BEHIND_SINCE = "alerts_behind_since"
 _EVENTS_TO_KEEP = 100
 _PATIENCE = 10 * MINUTE
 """How long alerts wait for a source. Half a backlog can mislead, as when a file is sorted by its decisions."""
@@ -104,7 +105,6 @@ class AlertStage(Stage):
         self._saved = _NOTHING_SAVED
         self._errors: dict[str, str] = {}
         self._last_look = BEGINNING
-        self._behind_since: int | None = None
 
     def _compared_with(self, baseline: Baseline) -> list[tuple[BoundMetric, str]]:
         evaluator = self.setup.evaluator
@@ -137,12 +137,12 @@ class AlertStage(Stage):
         return self._section(cycle)
 
     def _has_waited_enough(self, cycle: Cycle) -> bool:
-        if cycle.caught_up:
-            self._behind_since = None
-            return True
-        if self._behind_since is None:
-            self._behind_since = cycle.now
-        return cycle.now - self._behind_since >= _PATIENCE
+        """The wait is stored, or `run --once` would never see its end."""
+        behind_since = cycle.store.state(_BEHIND_SINCE)
+        if cycle.caught_up != (behind_since is None):
+            behind_since = None if cycle.caught_up else cycle.now
+            cycle.store.save_state(_BEHIND_SINCE, behind_since)
+        return behind_since is None or cycle.now - behind_since >= _PATIENCE
 
     def _of_broken_metrics(self, part: str) -> list[Json]:
         return [entry for entry in self._saved[part] if entry["metric"] in self.setup.evaluator.broken]
