@@ -139,12 +139,13 @@ def test_a_shorter_report_that_shares_only_its_titles_with_the_last_is_read(log)
         assert numbers(reader) == list(range(stop))
 
 
-def test_a_cell_corrected_in_the_middle_is_read_where_rows_have_ids(log):
+@pytest.mark.parametrize("more", ["", rows(20_000, 20_010)], ids=["same size", "grown"])
+def test_a_cell_corrected_in_the_middle_is_read_where_rows_have_ids(log, more):
     log.write_text(HEADER + rows(0, 20_000))
     leave_alone(log)
     reader = follower(log.parent, log.name, COLUMNS, identified=True)
     reader.poll()
-    log.write_text(log.read_text().replace("\n15000,F", "\n15000,M"))
+    log.write_text(log.read_text().replace("\n15000,F", "\n15000,M") + more)
     reader.poll()
     assert [row["sex"] for row in reader.rows if row["n"] == "15000"] == ["F", "M"]
 

@@ -76,3 +76,13 @@ def test_printed_floats_come_back_exactly_with_either_mark():
     numbers = np.random.default_rng(1).normal(size=500) * 10.0 ** np.arange(-250, 250)
     for mark in ".,":
         assert_array_equal(read([repr(x).replace(".", mark) for x in numbers.tolist()] + ["x"])[0][:-1], numbers)
+
+
+@pytest.mark.parametrize(("cells", "read_before"), [(["7", "8", "1,234"], False), (["1,234"], True)])
+def test_a_stray_ambiguous_number_is_unreadable_and_many_are_an_error(cells, read_before):
+    def unreadable(cells):
+        return read_numbers(pa.chunked_array([cells]), name="x", decimal_comma=False, read_before=read_before)[1]
+
+    assert unreadable(cells).tolist() == [cell == "1,234" for cell in cells]
+    with pytest.raises(InputError, match="could be 1234 or"):
+        unreadable(cells * 6)

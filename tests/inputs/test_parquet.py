@@ -91,3 +91,13 @@ def test_a_missing_column_is_an_error_that_lists_the_nested_ones_too(tmp_path):
     pq.write_table(TABLE, tmp_path / "a.parquet")
     with pytest.raises(InputError, match=r"no column 'score'.*'out\.scores\.0'"):
         read_whole(tmp_path / "a.parquet", None, ("score",))
+
+
+def test_values_corrected_under_an_unchanged_footer_are_read_where_rows_have_ids(tmp_path):
+    reader = follower(tmp_path, "a.parquet", ("label",), identified=True)
+    for flipped in (500, 501):
+        pq.write_table(pa.table({"label": [n == flipped for n in range(1000)]}), tmp_path / "new", compression="none")
+        (tmp_path / "new").replace(tmp_path / "a.parquet")
+        reader.poll()
+        reader.poll()
+    assert [row for row, label in enumerate(reader.column("label")) if label] == [500, 1501]

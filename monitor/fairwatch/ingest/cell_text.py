@@ -7,6 +7,8 @@ MISSING_SPELLINGS = ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "na
 MISSING_SPELLINGS += ["\\n", "-", "--", "–", "—", ".", "?", "missing", "unknown", "undefined"]
 _LONGEST_MISSING_SPELLING = max(map(len, MISSING_SPELLINGS))
 _PROBED_CELLS = 256
+_STRAY_ROWS = 5
+_STRAY_SHARE = 0.05
 
 
 def plain(column: pa.ChunkedArray) -> pa.Array:
@@ -36,6 +38,11 @@ def narrowed(text: pa.Array) -> pa.Array:
     """With ASCII in place of the full-width digits and signs that East Asian keyboards type."""
     is_wide = pc.match_substring_regex(text, r"[\x{ff01}-\x{ff5e}]")
     return pc.if_else(is_wide, pc.utf8_normalize(text, "NFKC"), text) if pc.any(is_wide).as_py() else text
+
+
+def are_strays(doubtful: int, readable: int, read_before: bool) -> bool:
+    """Whether ambiguous cells are so few that they are set aside, since one record must not block a source."""
+    return doubtful <= max(_STRAY_ROWS, _STRAY_SHARE * readable) and (read_before or doubtful < readable)
 
 
 def cast_all(text: pa.Array, kind: pa.DataType) -> pa.Array | None:

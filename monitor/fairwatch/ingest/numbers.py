@@ -1,11 +1,13 @@
 """Reads a column of any type as numbers."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fairwatch.ingest.cell_text import cast_all, matches, narrowed, plain, trimmed
+from fairwatch.ingest.cell_text import are_strays, cast_all, matches, narrowed, plain, trimmed
 from fairwatch.plugin import InputError
 
 _EXPONENT = r"(?:e[+-]?\d+)?"
@@ -15,17 +17,23 @@ _WITH_POINT = rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:,\d\d)*(?:,\d{{3}})+)(?:\.\d*)?
 _WITH_COMMA = rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d*)?|,\d+){_EXPONENT}|[+-]?inf(?:inity)?"
 
 
+class _Doubt(NamedTuple):
+    cells: pa.Array
+    example: str
+
+
 def read_numbers(
-    column: pa.ChunkedArray, *, name: str, decimal_comma: bool
+    column: pa.ChunkedArray, *, name: str, decimal_comma: bool, read_before: bool = False
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Return the values, NaN where a cell is empty or unreadable, and a mask of the cells that are unreadable.
 
     `1,234` and `1.234` are read as the column's other cells show, or else as `decimal_comma` says. Where neither
-    settles `1,234`, it is an `InputError`.
+    settles `1,234`, it is an `InputError`, unless such cells are a few strays among other numbers or in a column that
+    was `read_before`.
     """
     cells = plain(column)
     if pa.types.is_large_string(cells.type):
-        return _read_text(cells, name, decimal_comma)
+        return _read_text(cells, name, decimal_comma, read_before)
     return _widened(cells, name), np.zeros(len(cells), np.bool_)
 
 
@@ -47,14 +55,24 @@ def _widened(cells: pa.Array, name: str) -> NDArray[np.float64]:
     raise InputError(f"the column {name!r} holds {kind}, not numbers{hint}")
 
 
-def _read_text(text: pa.Array, name: str, decimal_comma: bool) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+def _read_text(
+    text: pa.Array, name: str, decimal_comma: bool, read_before: bool
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     numbers = _read_uniform(text, decimal_comma)
     if numbers is None:
         text = trimmed(text)
         numbers = _read_uniform(text, decimal_comma)
     if numbers is None:
         distinct = text.dictionary_encode()
-        numbers = _read_varied(distinct.dictionary, name, decimal_comma).take(distinct.indices)
+        values, doubt = _read_varied(distinct.dictionary, decimal_comma)
+        numbers = values.take(distinct.indices)
+        if doubt:
+            doubtful = pc.sum(doubt.cells.take(distinct.indices)).as_py()
+            if not are_strays(doubtful, len(numbers) - numbers.null_count, read_before):
+                raise InputError(
+                    f"in the column {name!r}, {doubt.example}; "
+                    "write numbers with a decimal point and no thousands separator"
+                )
     unreadable = pc.and_(numbers.is_null(), text.is_valid())
     return _values(numbers), unreadable.to_numpy(zero_copy_only=False)
 
@@ -76,7 +94,7 @@ def _undecorated(text: pa.Array) -> pa.Array:
     return pc.if_else(grouped, pc.replace_substring_regex(text, _GAP, ""), text)
 
 
-def _read_varied(written: pa.Array, name: str, decimal_comma: bool) -> pa.Array:
+def _read_varied(written: pa.Array, decimal_comma: bool) -> tuple[pa.Array, _Doubt | None]:
     text = _undecorated(written)
     fits_point, fits_comma = matches(text, _WITH_POINT), matches(text, _WITH_COMMA)
     as_point = pc.if_else(fits_point, pc.replace_substring(text, ",", ""), None).cast(pa.float64())
@@ -85,19 +103,18 @@ def _read_varied(written: pa.Array, name: str, decimal_comma: bool) -> pa.Array:
     shows_point = pc.any(pc.and_not(fits_point, fits_comma)).as_py()
     shows_comma = pc.any(pc.and_not(fits_comma, fits_point)).as_py()
     if shows_comma and not shows_point:
-        return pc.coalesce(as_comma, as_point)
+        return pc.coalesce(as_comma, as_point), None
     if shows_point and not shows_comma:
-        return pc.coalesce(as_point, as_comma)
+        return pc.coalesce(as_point, as_comma), None
     if decimal_comma and not shows_point:
-        return pc.coalesce(as_comma, as_point)
+        return pc.coalesce(as_comma, as_point), None
 
     doubtful = pc.not_equal(as_point, as_comma).fill_null(False)
     if not decimal_comma:
         doubtful = pc.and_(doubtful, pc.match_substring(text, ","))
-    if not shows_point and pc.any(doubtful).as_py():
-        position = pc.index(doubtful, True).as_py()
-        raise InputError(
-            f"in the column {name!r}, {written[position].as_py()!r} could be {as_point[position].as_py():g} or "
-            f"{as_comma[position].as_py():g}; write numbers with a decimal point and no thousands separator"
-        )
-    return pc.if_else(doubtful, None, pc.coalesce(as_point, as_comma))
+    values = pc.if_else(doubtful, None, pc.coalesce(as_point, as_comma))
+    if shows_point or not pc.any(doubtful).as_py():
+        return values, None
+    at = pc.index(doubtful, True).as_py()
+    example = f"{written[at].as_py()!r} could be {as_point[at].as_py():g} or {as_comma[at].as_py():g}"
+    return values, _Doubt(doubtful, example)

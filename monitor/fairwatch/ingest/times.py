@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fairwatch.config.columns import TimeColumn
-from fairwatch.ingest.cell_text import cast_all, matches, narrowed, plain, trimmed
+from fairwatch.ingest.cell_text import are_strays, cast_all, matches, narrowed, plain, trimmed
 from fairwatch.ingest.time_patterns import EITHER_ORDER, UNAMBIGUOUS, Parts, pattern_of
 from fairwatch.ingest.wall_clock import (
     DAY,
@@ -37,8 +37,6 @@ _FORMAT_OF_ORDER = {"dmy": "%d{0}%m{0}{1}", "mdy": "%m{0}%d{0}{1}", "ymd": "{1}{
 # From 1980 on, the four units and compact dates such as 202503040954 do not overlap.
 _EARLIEST_BARE_EPOCH_SECONDS = 315_532_800
 _UNNEEDED = "unneeded"
-_STRAY_ROWS = 5
-_STRAY_SHARE = 0.05
 _EXCEL_DAY_OF_EPOCH = 25569
 _NUMBER = r"\+?\d+(?:[.,]\d*)?(?:e\+?\d\d?)?"
 
@@ -210,8 +208,7 @@ def _days_in_one_order(
         if known not in readings:
             doubtful = is_date
     read = others + int(rows[is_date & ~doubtful].sum())
-    stray = max(_STRAY_ROWS, _STRAY_SHARE * read)
-    if rows[doubtful].sum() <= (stray if earlier else min(stray, read - 1)):
+    if are_strays(int(rows[doubtful].sum()), read, bool(earlier)):
         return np.where(doubtful, NO_TIME, days), earlier
     example = text[int((doubtful if possible or known else is_date & (days == NO_TIME)).argmax())].as_py()
     raise InputError(

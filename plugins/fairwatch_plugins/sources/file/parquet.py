@@ -32,6 +32,8 @@ class ParquetReader(Reader):
             return None
         if not mark.offset:
             return mark
+        if self.job.identified and not mark.describes(self.content.found):
+            return None  # Any row may have been corrected, and to read one twice does no harm.
         with _readable():
             if self._footer == mark.digest and self.content.found.size == mark.size:
                 # Two files can differ in their rows and agree in every size, least and greatest value.

@@ -12,6 +12,7 @@ from fairwatch_plugins.sources.file.marks import FIRST_CHECK_BYTES, TAIL_BYTES, 
 from fairwatch_plugins.sources.file.reader import Piece, Reader, Unfinished
 
 MAX_LINE_BYTES = 16 << 20
+MAX_RECHECKED_BYTES = 64 << 20
 
 _STRAY_SHARE = 0.05
 _NOTES = {"line_too_long": f" (longer than the limit of {MAX_LINE_BYTES >> 20} MiB)"}
@@ -74,8 +75,9 @@ class TextReader(Reader):
         if start.offset == mark.offset:
             return mark if start.digest == mark.digest else None
         found = self.content.found
-        # A log that has grown in place is checked at both ends; anything else is checked in full.
-        in_place = found.inode and found.inode == mark.inode and (found.size > mark.size or mark.describes(found))
+        # A log that has grown in place is checked at both ends. With ids, it may be an export with corrected rows.
+        is_log = found.size > mark.size and not (self.job.identified and mark.offset <= MAX_RECHECKED_BYTES)
+        in_place = found.inode and found.inode == mark.inode and (is_log or mark.describes(found))
         if in_place and self._tail(mark) is not None:
             return mark
         read, before = Mark(), b""
