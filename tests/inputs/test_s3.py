@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -85,8 +86,9 @@ def test_an_object_put_again_within_the_second_with_the_same_size_is_noticed(s3,
         assert numbers(reader) == list(range(number + 1))
 
 
-@pytest.mark.parametrize("count", [300, pytest.param(100_000, marks=[pytest.mark.slow, pytest.mark.timeout(3600)])])
-def test_old_objects_are_not_fetched_again_and_a_late_one_that_sorts_first_is(s3, tmp_path, opened, count):
+@pytest.mark.timeout(3600)
+def test_old_objects_are_not_fetched_again_and_a_late_one_that_sorts_first_is(s3, tmp_path, opened):
+    count = int(os.environ.get("OLD_OBJECTS", 300))  # 100,000 take many minutes to upload.
     url = s3.new_folder()
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda n: s3.put(f"{url}/{n // 1000:03}/{n}.csv", csv_rows([n])), range(1, count + 1)))
