@@ -46,7 +46,11 @@ def command(config: Path, keys: Sequence[str], ids: Sequence[str], monitors: Seq
         result = perform(loaded, "forget", key=key, hashes=pairs, monitors=list(monitors))
         orphans = result["orphans"]
         for name, count in result["deleted"].items():
-            if count is not None:
+            if name in result["pushed_down"]:
+                click.echo(
+                    f"{name}: pushes down, so it stores no rows and cannot refuse any; delete them at the source"
+                )
+            elif count is not None:
                 click.echo(f"{name}: deleted {count:,} record{'s' * (count != 1)} by {flag}")
     for folder in orphans:
         click.echo(f"Warning: {folder} belongs to no configured monitor and was not searched; delete it", err=True)

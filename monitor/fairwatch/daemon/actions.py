@@ -21,7 +21,11 @@ def forget(fleet: Fleet, *, key: str, hashes: Sequence[Sequence[int]], monitors:
                 if not all(intake.source.replayable for intake in runner.intakes.values()):
                     runner.ingest()  # Pushed rows wait outside the store until they are read.
                 deleted[name] = runner.store.forget(key, {f"{key}_high": high.copy(), f"{key}_low": low.copy()})
-    return {"deleted": deleted, "orphans": [str(fleet.state.monitor_folder(name)) for name in fleet.orphans]}
+    return {
+        "deleted": deleted,
+        "pushed_down": [name for name in deleted if fleet.runners[name].pushes_down],
+        "orphans": [str(fleet.state.monitor_folder(name)) for name in fleet.orphans],
+    }
 
 
 def backup(fleet: Fleet, *, out: str) -> Json:

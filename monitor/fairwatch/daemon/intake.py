@@ -61,8 +61,11 @@ class Intake:
         if done and backfill:
             store.finish_backfill()
         self.source.committed(store.cursor(self.feed))
+        self.succeed(backlog=not done)
+
+    def succeed(self, *, backlog: bool = False) -> None:
         self.back_off.succeeded()
-        self.error, self.backlog, self._last_success = None, not done, time.time()
+        self.error, self.backlog, self._last_success = None, backlog, time.time()
 
     def _read(
         self, store: MonitorStore, now: int | None, go_on: Callable[[int, float | None], bool], kind: str

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
+from typing import cast
 
 import duckdb
 
@@ -24,6 +25,8 @@ from fairwatch.export.snapshot import Health, MonitorSnapshot
 from fairwatch.host.options import under
 from fairwatch.ingest.recorder import Feed
 from fairwatch.plugin import InputError, Json
+from fairwatch.pushdown.limits import pushes_down, unserved_fields
+from fairwatch.pushdown.store import PushdownStore
 from fairwatch.stages import Cycle, Section, Setup, Stage, View
 from fairwatch.store.ledger import Ledger
 from fairwatch.store.meaning import Origin
@@ -69,6 +72,9 @@ class Runner:
             if source := source_settings(monitor, feed):
                 with under(*place):
                     self.intakes[feed] = Intake(monitor, feed, source, host, self.interval)
+        self.sources = {feed: intake.source for feed, intake in self.intakes.items()}
+        started = all(source.identity is not None for source in self.sources.values())
+        self.pushes_down = started and pushes_down(self.evaluator, monitor, self.sources)
         self.progress: Callable[[int, float | None], None] | None = None
         self.skipped_cycles = 0
         self._host = host
@@ -110,7 +116,11 @@ class Runner:
                 if intake.source.identity is None:
                     intake.source.start()
                 origins[feed] = Origin(intake.source.identity, intake.source.replayable)
-            self._store = MonitorStore(self._host.state, self.monitor, origins)
+            self.pushes_down = pushes_down(self.evaluator, self.monitor, self.sources)
+            if self.pushes_down:
+                self._store = PushdownStore(self._host.state, self.monitor, self.sources)
+            else:
+                self._store = MonitorStore(self._host.state, self.monitor, origins)
         return self._store
 
     @contextmanager
@@ -129,22 +139,43 @@ class Runner:
         """`read_for` bounds the seconds spent on each source, so that a long backlog still gives readings."""
         with self._lock:
             started = time.monotonic()
+            if now is None and self.pushes_down:
+                now = clock()  # The engine's first answer then holds the very windows that are measured.
             self.ingest(now, read_for=read_for)
             return self.snapshot if self._stopping.is_set() else self.evaluate(now, started)
 
     def ingest(self, now: int | None = None, *, read_for: float = math.inf) -> bool:
         """Returns whether it has caught up."""
         with self._lock:
+            if self.pushes_down:
+                return self._survey(clock() if now is None else now)
             for feed, intake in self.intakes.items():
                 if intake.back_off.waiting or self._stopping.is_set():
                     continue
                 try:
+                    if isinstance(self.store, PushdownStore):
+                        return self._survey(clock() if now is None else now)  # Its source has only now started.
                     intake.pull(self.store, now, self._reading_until(time.monotonic() + read_for))
                 except Exception as error:
                     intake.fail(self._problems.report(feed, error, blamed=intake.source.name))
                     if isinstance(error, duckdb.Error):
                         self._close_store()
             return self._caught_up
+
+    def _survey(self, now: int) -> bool:
+        """One query joins all the feeds, so they succeed or fail together."""
+        predictions = self.intakes["predictions"]
+        if not (predictions.back_off.waiting or self._stopping.is_set()):
+            try:
+                cast(PushdownStore, self.store).survey(now)
+            except Exception as error:
+                message = self._problems.report("predictions", error, blamed=predictions.source.name)
+                for intake in self.intakes.values():
+                    intake.fail(message)
+            else:
+                for intake in self.intakes.values():
+                    intake.succeed()
+        return self._caught_up
 
     def _reading_until(self, deadline: float) -> Callable[[int, float | None], bool]:
         def go_on(rows: int, share: float | None) -> bool:
@@ -182,6 +213,8 @@ class Runner:
         rows = store.window(window.name)
         changed = rows.move(now - length + 1, now + 1) if length else rows.move(BEGINNING, END)
         tallies = Tallies(self.monitor, store.vocabulary, rows)
+        if self.pushes_down:
+            tallies.unusable_fields |= unserved_fields(self.monitor)
         unusable, evaluation = self._evaluations.pop(window.name, (None, None))
         if (
             changed

@@ -1,8 +1,10 @@
 """Weighted columns that merge and add: the form in which rows reach a tally, from any engine."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from itertools import pairwise
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,10 @@ from fairwatch.groups import UNKNOWN
 
 _MAX_KEY = 2**62
 _SMALL_TABLE = 2**16
+_SORTED_APART = 256
+"""Groups of about this many entries are worth a sort of their own."""
+
+Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -41,24 +47,30 @@ class Cells:
         """All the entries of parts that have the same columns."""
         if len(parts) == 1:
             return parts[0]
+        single = all(_are_ones(part.rows) for part in parts)
+        rows = ones(sum(map(len, parts))) if single else np.concatenate([part.rows for part in parts])
+        unweighted = all(part.weight is part.rows for part in parts)
         return Cells(
             {name: np.concatenate([part[name] for part in parts]) for name in parts[0].columns},
-            np.concatenate([part.weight for part in parts]),
-            np.concatenate([part.rows for part in parts]),
+            rows if unweighted else np.concatenate([part.weight for part in parts]),
+            rows,
             max(part.score_step for part in parts),
             min(part.sampled for part in parts),
         )
 
     def take(self, which: NDArray[np.bool_] | NDArray[np.intp]) -> "Cells":
         columns = {name: values[which] for name, values in self.columns.items()}
-        return replace(self, columns=columns, weight=self.weight[which], rows=self.rows[which])
+        if _are_ones(self.rows):
+            rows = ones(int(np.count_nonzero(which)) if which.dtype == np.bool_ else len(which))
+        else:
+            rows = self.rows[which]
+        return replace(self, columns=columns, weight=rows if self.weight is self.rows else self.weight[which], rows=rows)
 
     def on_grid(self, step: float) -> "Cells":
         """Round the scores to multiples of `step`; 0 leaves them exact."""
         if not step or "score" not in self.columns:
             return self
-        # Dividing by 1000 gives exactly 0.3 where multiplying by 0.001 may not.
-        per_unit = round(1 / step, 6) if step < 1 else 1 / step
+        per_unit = steps_per_unit(step)
         scores = np.floor(self["score"] * per_unit + 0.5) / per_unit
         return replace(self, columns={**self.columns, "score": scores}, score_step=step)
 
@@ -71,27 +83,62 @@ class Cells:
                 cells = cells._spread(name)
         if not len(cells):
             return cells
-        key, size = cells._key()
-        rows = np.bincount(key, cells.rows, size).astype(np.float64, copy=False)
-        weight = rows if cells.weight is cells.rows else np.bincount(key, cells.weight, size).astype(np.float64)
-        filled = np.flatnonzero(rows)
-        example = np.empty(size, np.intp)
-        example[key] = np.arange(len(key))
-        columns = {name: values[example[filled]] for name, values in cells.columns.items()}
-        return replace(cells, columns=columns, weight=weight[filled], rows=rows[filled])
+        counted = cells._counted()
+        return cells._sorted() if counted is None else counted
 
-    def _key(self) -> tuple[NDArray[np.intp], int]:
-        """A number below the returned size for each entry, which orders entries as their columns do."""
+    def _counted(self) -> "Cells | None":
+        """Merged without a sort, where the columns are small integers with few combinations."""
+        if any(values.dtype.kind != "i" or values.itemsize > 2 for values in self.columns.values()):
+            return None
+        lows = [int(values.min()) for values in self.columns.values()]
+        shape = [int(values.max()) - low + 1 for values, low in zip(self.columns.values(), lows, strict=True)]
+        if not shape or (size := math.prod(shape)) > _SMALL_TABLE:
+            return None
+        key = np.zeros(len(self), np.uint16)
+        for values, low, count in zip(self.columns.values(), lows, shape, strict=True):
+            key *= np.uint16(count % _SMALL_TABLE)
+            key += (values - values.dtype.type(low)).view(f"u{values.itemsize}")
+        filled, weight, rows = self._totals(key, size)
+        places = zip(self.columns.items(), np.unravel_index(filled, shape), lows, strict=True)
+        columns = {name: (place + low).astype(values.dtype) for (name, values), place, low in places}
+        return replace(self, columns=columns, weight=weight, rows=rows)
+
+    def _sorted(self) -> "Cells":
+        # The key is a number below `size` for each entry, which orders entries as their columns do.
         key, size = np.zeros(len(self), np.intp), 1
         for name, values in self.columns.items():
-            on_grid = name == "score" and self.score_step and np.abs(values).max() < self.score_step * 2**52
-            ranks, count = _ranks(np.rint(values / self.score_step).astype(np.int64) if on_grid else values)
+            if name == "score" and self.score_step and np.abs(values).max() < self.score_step * 2**52:
+                values = np.rint(values / self.score_step).astype(np.int64)
+            if values.dtype.kind == "f" and size * _SORTED_APART <= len(key) and not np.isnan(values.min()):
+                order, ordered, starts = _order_within(key, size, values)
+                if starts.all() and (_are_ones(self.rows) or self.rows.all()):
+                    others = {other: self[other] for other in self.columns if other != name}
+                    cells = replace(self, columns=others).take(order)
+                    columns = {other: ordered if other == name else cells[other] for other in self.columns}
+                    return replace(cells, columns=columns)
+                key[order] = np.cumsum(starts) - 1
+                size = int(np.count_nonzero(starts))
+                continue
+            ranks, count = _ranks(values)
             if size * count >= _MAX_KEY:
                 key, size = _dense_ranks(key)
             key *= count
             key += ranks
             size *= count
-        return (key, size) if size <= max(_SMALL_TABLE, 2 * len(key)) else _dense_ranks(key)
+        if size > max(_SMALL_TABLE, 4 * len(key)):
+            key, size = _dense_ranks(key)
+        filled, weight, rows = self._totals(key, size)
+        example = np.empty(size, np.intp)
+        example[key] = np.arange(len(key))
+        example = example[filled]
+        return replace(self, columns={name: self[name][example] for name in self.columns}, weight=weight, rows=rows)
+
+    def _totals(self, key: NDArray[Any], size: int) -> tuple[NDArray[np.intp], Floats, Floats]:
+        """The keys that are not empty, with the weight and the rows of each."""
+        counts = np.bincount(key, None if _are_ones(self.rows) else self.rows, size)
+        filled = np.flatnonzero(counts)
+        rows = counts[filled].astype(np.float64, copy=False)
+        return filled, rows if self.weight is self.rows else np.bincount(key, self.weight, size)[filled], rows
 
     def _spread(self, name: str) -> "Cells":
         """Share each entry out among the groups by its probabilities. What they leave over is of unknown group."""
@@ -106,6 +153,31 @@ class Cells:
             weight=self.weight[entry] * shares[entry, position],
             rows=self.rows[entry],
         )
+
+
+def ones(count: int) -> Floats:
+    """Read-only. They take no memory, and cells know them at a glance."""
+    return np.broadcast_to(1.0, count)
+
+
+def _are_ones(values: Floats) -> bool:
+    return values.strides == (0,) and len(values) > 0 and bool(values[0] == 1)
+
+
+def _order_within(
+    key: NDArray[np.intp], size: int, values: Floats
+) -> tuple[NDArray[np.intp], Floats, NDArray[np.bool_]]:
+    """The order by key and then by value; the values in that order; and which of them differ from the one before."""
+    # NumPy sorts 8- and 16-bit keys by counting, and one group's values may fit the processor's cache.
+    order = np.argsort(key.astype(np.min_scalar_type(size - 1)), kind="stable")
+    ordered, edges = values[order], np.concatenate([[0], np.cumsum(np.bincount(key))])
+    for first, last in pairwise(edges.tolist()):
+        within = ordered[first:last].argsort()
+        order[first:last], ordered[first:last] = order[first:last][within], ordered[first:last][within]
+    starts = np.empty(len(key), np.bool_)
+    np.not_equal(ordered[1:], ordered[:-1], out=starts[1:])
+    starts[edges[:-1]] = True
+    return order, ordered, starts
 
 
 def _dense_ranks(values: NDArray[Any]) -> tuple[NDArray[np.intp], int]:
@@ -127,6 +199,20 @@ class Period(Protocol):
     def cells(self, names: Sequence[str]) -> Cells:
         """The rows merged by these columns, which `Layout` names."""
         ...
+
+
+@runtime_checkable
+class HeldRows(Protocol):
+    """A period that can also give its rows as they are, which spares a sort where they would hardly merge."""
+
+    def entries(self, names: Sequence[str]) -> Cells:
+        """Cells with these columns, in any order, and not necessarily distinct."""
+        ...
+
+
+def steps_per_unit(step: float) -> float:
+    """Dividing by 1000 gives exactly 0.3 where multiplying by 0.001 may not."""
+    return round(1 / step, 6) if step < 1 else 1 / step
 
 
 def grid_for(spread: float) -> float:

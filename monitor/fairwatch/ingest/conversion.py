@@ -28,7 +28,14 @@ class Conversion:
     """`strict` is for complete files, where an outcome that cannot be read is an error at once."""
 
     def __init__(
-        self, batch: Batch, table: pa.Table, vocabulary: Vocabulary, *, strict: bool, repeats: Repeats = None
+        self,
+        batch: Batch,
+        table: pa.Table,
+        vocabulary: Vocabulary,
+        *,
+        strict: bool,
+        repeats: Repeats = None,
+        judged: bool = True,
     ) -> None:
         self.batch = batch
         self.table = table
@@ -37,6 +44,7 @@ class Conversion:
         self.set_aside = list(batch.set_aside)
         self._strict = strict
         self._repeats = repeats
+        self._judged = judged
 
     def _size(self, rows: Mask) -> int:
         return int(np.count_nonzero(rows) if self._repeats is None else self._repeats[rows].sum())
@@ -57,7 +65,7 @@ class Conversion:
         return self.vocabulary.notes.get(role, ColumnNotes())
 
     def _note(self, role: str, readable: int, unreadable: int, *, recent: bool) -> ColumnNotes:
-        notes = self._notes(role)
+        notes, unreadable = self._notes(role), unreadable * self._judged
         fade = min(1, _RECENT_ROWS / max(notes.readable + notes.unreadable, 1)) if recent else 1
         notes = replace(
             notes, readable=notes.readable * fade + readable, unreadable=notes.unreadable * fade + unreadable
@@ -74,7 +82,12 @@ class Conversion:
 
     def numbers(self, role: str, name: str, expected: str = "numbers") -> tuple[Floats, Mask]:
         """The values, NaN where there is none; and which cells could not be read."""
-        values, unreadable = read_numbers(self.table[name], name=name, decimal_comma=self.batch.decimal_comma)
+        values, unreadable = read_numbers(
+            self.table[name],
+            name=name,
+            decimal_comma=self.batch.decimal_comma,
+            read_before=self._notes(role).readable > 0,
+        )
         self._refuse_if_mostly_bad(role, name, unreadable, self._size(~np.isnan(values)), expected)
         return values, unreadable
 

@@ -91,12 +91,20 @@ class Recorder:
         hidden = {name: self._hasher.conceal(table[name], name) for name in self._ids.values()}
         return pa.table({name: hidden.get(name, table[name]) for name in self.wanted})
 
-    def record(self, batch: Batch, now: int | None = None, *, repeats: Repeats = None) -> Recorded:
-        """Raises InputError where a column is missing or cannot be what it is said to be."""
+    def record(self, batch: Batch, now: int | None = None, *, repeats: Repeats = None, judged: bool = True) -> Recorded:
+        """Raises InputError where a column is missing or cannot be what it is said to be.
+
+        Rows that are not `judged` are part of some that were, so bad cells are set aside however many they are.
+        """
         if not batch.rows.num_rows:
             return Recorded({}, np.zeros(0, np.bool_), list(batch.set_aside))
         rows = Conversion(
-            batch, select_columns(batch.rows, self.wanted), self.vocabulary, strict=self._strict, repeats=repeats
+            batch,
+            select_columns(batch.rows, self.wanted),
+            self.vocabulary,
+            strict=self._strict,
+            repeats=repeats,
+            judged=judged,
         )
         records = self._outputs(rows) if self._feed == "predictions" else {}
         if self._monitor:

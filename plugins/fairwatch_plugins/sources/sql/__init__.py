@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from fairwatch.plugin import Batch, Cursor, InputError, Json, Source, SourceContext, hookimpl
+from fairwatch.plugin import Batch, Cursor, Engine, InputError, Json, Source, SourceContext, hookimpl
 from fairwatch_plugins.sources.sql.options import SqlOptions
 
 if TYPE_CHECKING:
@@ -37,8 +37,15 @@ class SqlSource(Source):
         return {
             "database": self._database.identity(),
             "rows": self.options.table or " ".join(str(self.options.query).split()),
-            "cursor": self.options.cursor.strip().casefold(),
+            "cursor": (self.options.cursor or "").strip().casefold(),
         }
+
+    def engine(self) -> Engine | None:
+        if not self.options.pushdown:
+            return None
+        from fairwatch_plugins.sources.sql.engine import PostgresEngine
+
+        return PostgresEngine(self._database, self.options)
 
     def close(self) -> None:
         self._database.close()

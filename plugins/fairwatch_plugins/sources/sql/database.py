@@ -40,12 +40,14 @@ class Database:
         parameters = {name: str(url.query[name]) for name in _LOCATING_PARAMETERS if name in url.query}
         return {"backend": self.backend, "host": url.host, "port": url.port, "name": url.database, **parameters}
 
+    def query(self) -> str:
+        """Fit to go in brackets: a colon would start a parameter, and a final comment would swallow the bracket."""
+        return str(self._options.query).strip().rstrip(";").replace(":", r"\:") + "\n"
+
     def relation(self) -> sa.FromClause:
         """The table or query, to select from."""
         if self._options.query is not None:
-            # A colon would start a parameter, and a final comment would swallow the closing bracket.
-            text = self._options.query.strip().rstrip(";").replace(":", r"\:") + "\n"
-            return sa.text(text).columns().subquery("fairwatch_rows")
+            return sa.text(self.query()).columns().subquery("fairwatch_rows")
         *schema, name = (part.strip().strip('"') for part in str(self._options.table).split("."))
         return sa.table(name, schema=".".join(schema) or None)
 

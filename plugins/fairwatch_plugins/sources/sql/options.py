@@ -23,13 +23,21 @@ class SqlOptions(Options):
     url: SecretStr
     table: str | None = Field(default=None, min_length=1)
     query: str | None = Field(default=None, min_length=1)
-    cursor: str = Field(min_length=1)
+    cursor: str | None = Field(default=None, min_length=1)
     overlap: Annotated[timedelta | int, PlainValidator(_parse_overlap)] | None = None
     page_rows: int = Field(default=50_000, ge=1, le=1_000_000)
     timeout: Duration = Field(default=timedelta(seconds=60), ge=timedelta(seconds=1), le=timedelta(days=1))
+    pushdown: bool = False
+    unique: bool = False
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
         if (self.table is None) == (self.query is None):
             raise ValueError("give either `table` or `query`")
+        if self.pushdown and (paging := sorted({"overlap", "page_rows"} & self.model_fields_set)):
+            raise ValueError(f"push-down reads no rows, so it takes no `{paging[0]}`")
+        if not self.pushdown and self.cursor is None:
+            raise ValueError("give a `cursor`: a column that rises with each new row, such as a time or a serial id")
+        if not self.pushdown and self.unique:
+            raise ValueError("`unique` applies only with `pushdown: true`")
         return self

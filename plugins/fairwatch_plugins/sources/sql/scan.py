@@ -39,7 +39,7 @@ class Scan:
         self._options = options
         self._context = context
         self._label = database.label
-        self._selection = Selection(connection, database, options.cursor, context.columns)
+        self._selection = Selection(connection, database, str(options.cursor), context.columns)
         self._column = self._selection.cursor
         self._saved = dict(cursor)
         self._floor = values.decode(cursor["floor"]) if "floor" in cursor else None

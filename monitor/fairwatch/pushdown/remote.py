@@ -1,0 +1,209 @@
+"""A monitor's rows in their engine, as they stand during one cycle. An answer is kept for all that it can serve."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from fairwatch.config.monitor import Monitor
+from fairwatch.evaluate.cells import Cells, grid_for
+from fairwatch.evaluate.layout import Layout, group_column
+from fairwatch.evaluate.vocabulary import Vocabulary
+from fairwatch.host.guard import PluginError
+from fairwatch.ingest.feed import GuardedSource
+from fairwatch.ingest.recorder import Feed
+from fairwatch.ingest.set_aside import SetAsideLog
+from fairwatch.plugin import InputError
+from fairwatch.pushdown.grouping import Grouping, Request, integers
+from fairwatch.pushdown.limits import NEEDS_ROWS
+from fairwatch.pushdown.rows import Place, Rows
+from fairwatch.store.ledger import FeedTotals
+from fairwatch.store.periods import BEGINNING, END, EXACT_ROWS
+
+MOST_CELLS = 1_000_000
+"""In one answer."""
+_CROSSED_ATTRIBUTES = 4
+_FEW_GROUPS = 50
+_ANSWERS_TO_KEEP = 24
+_RECENT = 3_600_000_000
+
+
+@dataclass(frozen=True)
+class _Answer:
+    request: Request
+    cells: Cells
+
+    def serving(self, wanted: Request) -> Cells | None:
+        """The cells of the wanted span, unless that or its buckets would cut one."""
+        own, first, last = self.request, self.cells["time"], self.cells["latest"]
+        if not (set(wanted.names) <= set(own.names) and own.start <= wanted.start and wanted.end <= own.end):
+            return None
+        if ("score" in wanted.names and wanted.step != own.step) or "label_time" in wanted.names:
+            return None
+        touched = (last >= wanted.start) & (first < wanted.end)
+        whole = (first >= wanted.start) & (last < wanted.end)
+        if wanted.bucket:
+            whole &= first // wanted.bucket == last // wanted.bucket
+        return self.cells.take(touched) if whole[touched].all() else None
+
+
+class Remote:
+    """The constructor makes the survey: one query that finds the groups, the bad rows and each window's counts.
+
+    `vocabulary` is added to in place, since tallies hold on to it while they ask for more.
+    """
+
+    def __init__(
+        self,
+        monitor: Monitor,
+        sources: Mapping[Feed, GuardedSource],
+        vocabulary: Vocabulary,
+        *,
+        now: int,
+        horizon: int | None,
+        cuts: Sequence[int] = (),
+    ) -> None:
+        self.vocabulary = vocabulary
+        self._layout = Layout(monitor)
+        self._source = sources["predictions"]
+        self._horizon = horizon
+        self._start = BEGINNING if horizon is None else horizon
+        self._failure: Exception | None = None
+        self._answers: list[_Answer] = []
+        self._steps: dict[tuple[int, int], float] = {}
+        relations = {feed: source.with_engine(lambda engine: engine.relation()) for feed, source in sources.items()}
+        self._rows = Rows(monitor, relations, self._source.with_engine(lambda engine: engine.dialect))
+        outcomes = [name for name in ("decision", "label", "labelled") if name in self._layout.names]
+        self._groups = list(map(group_column, monitor.protected))[:_CROSSED_ATTRIBUTES]
+        self._outcomes = [name for name in outcomes if not self._layout.is_wide([name])]
+        starts = [now + 1 - round(each.length.total_seconds() * 1e6) for each in monitor.windows if each.length]
+        names, cuts = (*self._groups, *self._outcomes, "joined"), (*cuts, *starts, now - _RECENT, now + 1)
+        request = Request(names, self._start, END, cuts=cuts, timeless=True)
+        self._surveying = Grouping(self._rows, request)
+        self._surveyed = self._table(self._surveying)
+        self._survey = _Answer(request, self._learnt(self._surveying, self._surveyed))
+        self.outline = self._survey.cells
+        self._crossed = len(self.outline.merged(self._groups))
+        # A new spelling of an outcome must stop the monitor while it is still a small share of all the rows.
+        self._surveying.count(self._since(now - _RECENT), vocabulary.spellings)
+        for name in list(map(group_column, monitor.protected))[_CROSSED_ATTRIBUTES:]:
+            self._ask(replace(request, names=(name, *self._outcomes), timeless=False))
+
+    def _since(self, start: int, *, timeless: bool = False) -> pa.Table:
+        times = integers(self._surveyed, "earliest")
+        return self._surveyed.filter(pa.array((times >= start) | (timeless & (times == 0))))
+
+    def totals(self, start: int | None) -> dict[Feed, FeedTotals]:
+        """From the horizon or one of the survey's cuts on. Labels and demographics count where they found a row."""
+        table = self._since(BEGINNING if start is None else start, timeless=True)
+        cells, _, set_aside = self._surveying.count(table, self.vocabulary.spellings, judged=False)
+        read, distinct = int(integers(table, "copies").sum()), int(integers(table, "n").sum())
+        totals: dict[Feed, FeedTotals] = {
+            "predictions": FeedTotals(read, read - distinct, set_aside=SetAsideLog().plus(set_aside))
+        }
+        for feed in self._rows.relations.keys() - {"predictions"}:
+            totals[feed] = FeedTotals(int(cells.rows @ cells["labelled" if feed == "labels" else "joined"]))
+        return totals
+
+    def _fetch(self, query: str) -> pa.Table:
+        """After one failure the cycle's other queries fail at once, and do not each wait for their time to run out."""
+        if self._failure:
+            raise self._failure
+        used = set(re.findall(r":(p\d+)", query))
+        parameters = {name: value for name, value in self._rows.sql.parameters.items() if name in used}
+        try:
+            return self._source.with_engine(lambda engine: engine.fetch(query, parameters))
+        except (InputError, PluginError) as error:
+            self._failure = error
+            raise
+
+    def _table(self, grouping: Grouping) -> pa.Table:
+        table = self._fetch(grouping.query(self._horizon, MOST_CELLS + 1))
+        if table.num_rows > MOST_CELLS:
+            raise _TooManyCells(
+                f"push-down would fetch more than {MOST_CELLS:,} cells at once; check that no protected attribute, "
+                "stratum or segment is an id or a number without `bands`, or make `score.grid` coarser"
+            )
+        return table
+
+    def _learnt(self, grouping: Grouping, table: pa.Table, *, judged: bool = True) -> Cells:
+        cells, learnt, _ = grouping.count(table, self.vocabulary.spellings, judged=judged)
+        self.vocabulary.spellings.update(learnt.spellings)
+        for role, notes in learnt.notes.items():
+            before = self.vocabulary.notes.get(role)
+            if before is None or not (before.positive_seen or (before.seen and not notes.positive_seen)):
+                self.vocabulary.notes[role] = notes
+        return cells
+
+    def _ask(self, request: Request) -> Cells:
+        cells = self._in_parts(request)
+        self._answers = [_Answer(request, cells), *self._answers[:_ANSWERS_TO_KEEP]]
+        return cells
+
+    def _in_parts(self, request: Request) -> Cells:
+        grouping = Grouping(self._rows, request)
+        try:
+            table = self._table(grouping)
+        except _TooManyCells:
+            first, last = self.span() or (0, 0)
+            low, high = (
+                each // (request.bucket or END) for each in (max(request.start, first), min(request.end - 1, last))
+            )
+            if low >= high:
+                raise
+            middle = (low + high + 1) // 2 * request.bucket
+            halves = replace(request, end=middle), replace(request, start=middle)
+            return Cells.joined([self._in_parts(half) for half in halves])
+        # The survey has judged its own columns on all the rows; a short span of them may well be mostly bad.
+        return self._learnt(grouping, table, judged=not set(request.names) <= {*self._survey.request.names, "score"})
+
+    def span(self) -> tuple[int, int] | None:
+        return (int(self.outline["time"].min()), int(self.outline["latest"].max())) if len(self.outline) else None
+
+    def timed_cells(self, names: Sequence[str], start: int, end: int, bucket: int = 0, step: float = 0.0) -> Cells:
+        """Unmerged, each with the times of its first and last row."""
+        if self._layout.is_wide(names):
+            raise InputError(NEEDS_ROWS)
+        start = max(start, self._start)
+        request = Request(tuple(names), start, max(start, end), bucket, step=step)
+        for answer in (self._survey, *self._answers):
+            if (cells := answer.serving(request)) is not None:
+                return cells
+        # Each query is a pass over the rows, so one is made to serve several attributes where that costs few cells.
+        groups = self._groups if self._crossed <= _FEW_GROUPS and not bucket else ()
+        more = [*groups, *self._outcomes, "joined"] if names else []
+        return self._ask(replace(request, names=tuple(dict.fromkeys([*names, *more]))))
+
+    def step(self, start: int, end: int, *, exact: bool = False) -> float:
+        """The grid that the scores of a span are rounded to, or 0. The rule is the store's."""
+        score = self._rows.monitor.score
+        if score is None or (score.grid and not exact):
+            return (score and score.grid) or 0.0
+        if self.timed_cells((), start, end).rows.sum() <= (MOST_CELLS if exact else EXACT_ROWS):
+            return 0.0
+        if score.grid or score.range:
+            return score.grid or grid_for(float(np.ptp(score.range or ())))
+        if (start, end) not in self._steps:
+            self._steps[start, end] = grid_for(self._central_spread(score.column, max(start, self._start), end))
+        return self._steps[start, end]
+
+    def _central_spread(self, column: str, start: int, end: int) -> float:
+        rows, alias = self._rows, self._rows.aliases[Place("predictions", column)]
+        some = (
+            f"SELECT {rows.sql.double(alias)} AS x FROM ({rows.between(self._horizon, start, end)}) w"
+            f" WHERE t >= {start} AND t < {end} AND {rows.sql.within(alias)} LIMIT {EXACT_ROWS}"
+        )
+        low, high = (f"PERCENTILE_CONT({share}) WITHIN GROUP (ORDER BY x)" for share in (0.01, 0.99))
+        found = self._fetch(f"SELECT {high} - {low} AS central, MAX(x) - MIN(x) AS whole FROM ({some}) s").to_pylist()[
+            0
+        ]
+        return float(found["central"] or found["whole"] or 0)
+
+    def rest(self) -> None:
+        self._answers, self._failure = [], None
+
+
+class _TooManyCells(InputError):
+    pass

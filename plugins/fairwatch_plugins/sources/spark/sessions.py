@@ -1,0 +1,56 @@
+"""Spark sessions. Sources with the same cluster and settings share one, so that a query can join their views."""
+
+import threading
+
+from pyspark.sql import SparkSession
+
+from fairwatch.plugin import InputError
+from fairwatch_plugins.sources.spark.options import SparkOptions
+
+# A time without a zone must stay one, for the monitor's `time.zone` to apply to it.
+_DEFAULTS = {"spark.sql.timestampType": "TIMESTAMP_NTZ"}
+_FIXED = {"spark.sql.session.timeZone": "UTC"}
+_DRIVER_DEFAULTS = {"spark.app.name": "fairwatch", "spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
+# By default a Connect client tries for more than ten minutes. The host has a back-off of its own.
+_CONNECT_RETRIES = 3
+
+# A process has one JVM, whatever configurations it loads, so these cannot belong to any one of them.
+_sessions: dict[str, SparkSession] = {}
+_lock = threading.Lock()
+
+
+def session_for(options: SparkOptions, key: str) -> SparkSession:
+    with _lock:
+        if key not in _sessions:
+            session = _connected(options.remote.get_secret_value()) if options.remote else _driven(options)
+            for name, value in {**_DEFAULTS, **options.config, **_FIXED}.items():
+                if options.remote or session.conf.isModifiable(name):
+                    session.conf.set(name, value)
+            _sessions[key] = session
+        return _sessions[key]
+
+
+def discard(key: str) -> None:
+    """After a failure: a server that has restarted no longer knows the session."""
+    with _lock:
+        _sessions.pop(key, None)
+
+
+def _connected(address: str) -> SparkSession:
+    from pyspark.sql.connect.client.retries import DefaultPolicy
+    from pyspark.sql.connect.session import SparkSession as ConnectSession
+
+    session = ConnectSession(connection=address)
+    session.client.set_retry_policies([DefaultPolicy(max_retries=_CONNECT_RETRIES)])
+    return session
+
+
+def _driven(options: SparkOptions) -> SparkSession:
+    builder = SparkSession.builder.master(options.master).config(map={**_DRIVER_DEFAULTS, **options.config})
+    shared = builder.getOrCreate()
+    if shared.sparkContext.master != options.master:
+        raise InputError(
+            f"this process already drives the Spark master {shared.sparkContext.master}, and can drive only one; "
+            "restart it, or use Spark Connect"
+        )
+    return shared.newSession()
