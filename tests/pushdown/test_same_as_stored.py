@@ -90,7 +90,7 @@ def test_adult_in_three_tables_gives_the_same_readings_alerts_and_repair(tables,
 def test_alerts_see_each_row_once_through_late_rows_late_labels_and_restarts(tables, tmp_path):
     rows = history((6, 1.0), (12, 0.45), (18, 1.1), rows_per_hour=900)
     delay = np.random.default_rng(1).choice([0, 7], len(rows), p=[0.9, 0.1])
-    written, labelled = rows["ts"] + delay * HOUR, rows["ts"] + 3 * HOUR
+    written, labelled = rows["ts"] + pd.to_timedelta(delay, "h"), rows["ts"] + 3 * HOUR
 
     def settings(source):
         return histories.monitor(

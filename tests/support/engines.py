@@ -163,6 +163,5 @@ def assert_close(found, expected, place=""):
     elif isinstance(expected, str) and expected.startswith("no data"):
         assert found.startswith("no data"), place
     else:
-        assert found == (pytest.approx(expected, rel=1e-8, abs=1e-10) if isinstance(expected, float) else expected), (
-            place
-        )
+        close = pytest.approx(expected, rel=1e-8, abs=1e-10) if isinstance(expected, float) else expected
+        assert found == close, f"{place} is {found!r}, not {expected!r}"

@@ -71,6 +71,7 @@ class Remote:
         self._horizon = horizon
         self._start = BEGINNING if horizon is None else horizon
         self._failure: Exception | None = None
+        self._in_cycle = True
         self._answers: list[_Answer] = []
         self._steps: dict[tuple[int, int], float] = {}
         relations = {feed: source.with_engine(lambda engine: engine.relation()) for feed, source in sources.items()}
@@ -95,12 +96,12 @@ class Remote:
         times = integers(self._surveyed, "earliest")
         return self._surveyed.filter(pa.array((times >= start) | (timeless & (times == 0))))
 
-    def totals(self, start: int | None) -> dict[Feed, FeedTotals]:
+    def totals(self, start: int | None) -> dict[str, FeedTotals]:
         """From the horizon or one of the survey's cuts on. Labels and demographics count where they found a row."""
         table = self._since(BEGINNING if start is None else start, timeless=True)
         cells, _, set_aside = self._surveying.count(table, self.vocabulary.spellings, judged=False)
         read, distinct = int(integers(table, "copies").sum()), int(integers(table, "n").sum())
-        totals: dict[Feed, FeedTotals] = {
+        totals: dict[str, FeedTotals] = {
             "predictions": FeedTotals(read, read - distinct, set_aside=SetAsideLog().plus(set_aside))
         }
         for feed in self._rows.relations.keys() - {"predictions"}:
@@ -116,7 +117,7 @@ class Remote:
         try:
             return self._source.with_engine(lambda engine: engine.fetch(query, parameters))
         except (InputError, PluginError) as error:
-            self._failure = error
+            self._failure = error if self._in_cycle else None
             raise
 
     def _table(self, grouping: Grouping) -> pa.Table:
@@ -202,7 +203,7 @@ class Remote:
         return float(found["central"] or found["whole"] or 0)
 
     def rest(self) -> None:
-        self._answers, self._failure = [], None
+        self._answers, self._failure, self._in_cycle = [], None, False
 
 
 class _TooManyCells(InputError):

@@ -11,12 +11,14 @@ from fairwatch.config.monitor import Monitor
 from fairwatch.evaluate.cells import Cells, Period
 from fairwatch.evaluate.layout import group_column
 from fairwatch.evaluate.vocabulary import Vocabulary
+from fairwatch.groups import UNKNOWN
 from fairwatch.ingest.feed import GuardedSource
 from fairwatch.ingest.recorder import Feed
 from fairwatch.plugin import InputError, Json
 from fairwatch.pushdown.arrivals import Pictures
 from fairwatch.pushdown.remote import Remote
 from fairwatch.store.database import Arrays
+from fairwatch.store.generations import SUPERSEDED_SECONDS, remove_superseded
 from fairwatch.store.ledger import FeedTotals, Ledger
 from fairwatch.store.meaning import Origin
 from fairwatch.store.monitor import Arrivals, MonitorStore
@@ -154,11 +156,14 @@ class PushdownStore(MonitorStore):
         return floored.merged(["time", *names])
 
     def arrivals(self, names: Sequence[str], bucket: int, mark: int) -> Arrivals:
+        """The new rows come without their labels, or a label for an old row would blur which rows are new."""
         has_label = self.columns.label is not None
         cells = self.buckets([*names, "joined", *["labelled"] * has_label], bucket)
         if set(map(group_column, self.columns.joined_attributes)).intersection(names):
             cells = cells.take(cells["joined"] == 1)
         labelled = cells.take(cells["labelled"] == 1 if has_label else np.zeros(len(cells), np.bool_))
+        if "label" in names:
+            cells = replace(cells, columns={**cells.columns, "label": np.full_like(cells["label"], UNKNOWN)})
         start = BEGINNING if self._horizon is None else -(-self._horizon // bucket) * bucket
         self._keep()  # A picture holds codes, so their names must be saved before it.
         parts = (part.take(part["time"] >= start).merged(["time", *names]) for part in (cells, labelled))
@@ -172,13 +177,13 @@ class PushdownStore(MonitorStore):
             self._remote.rest()
 
     def apply_retention(self, now: int) -> None:
-        super().apply_retention(now)
+        remove_superseded(self.database.path.parent, SUPERSEDED_SECONDS)
         self._pictures.tidy()
         horizon, span = self._next_horizon, self.span()
         if horizon is not None and horizon != self._horizon:
             if self.ledger.deleted_before is not None or (span and span[0] < horizon):
                 self.ledger = replace(self.ledger, deleted_before=horizon)
-            self._horizon, self._held = horizon, Ledger(feeds={**self.remote.totals(horizon)})
+            self._horizon, self._held = horizon, Ledger(feeds=self.remote.totals(horizon))
             self._keep()
 
 

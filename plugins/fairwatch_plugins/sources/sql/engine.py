@@ -18,7 +18,7 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""').replace(":", r"\:") + '"'
 
 
-def _column(name: str, type_id: int) -> SqlColumn:
+def _column(name: str, type_id: object) -> SqlColumn:
     """The ids are those of pg_type, which are fixed for the built-in types."""
     sql = _quoted(name)
     match type_id:
