@@ -19,7 +19,7 @@ from fairwatch.repair.stage import RepairStage
 from fairwatch.store.state import State
 from fairwatch_plugins.repairs._barycenter import BarycenterRule
 from fairwatch_plugins.repairs.total import Total
-from repairs.fitted import applied, impact, unfair
+from repairs.fitted import applied, impact, plan_for, unfair
 from support.daemon import daemon, write_config
 from support.servers import eventually
 
@@ -115,6 +115,24 @@ def test_a_plan_fitted_on_a_grid_works_on_exact_scores(tmp_path, watch, method):
     assert entry["before"]["disparate_impact"] == pytest.approx(impact(later["group"], later["score"] >= 0.5))
     assert entry["after"]["disparate_impact"] == pytest.approx(impact(later["group"], decision), abs=0.03)
     assert entry["after"]["disparate_impact"] > 0.93 or entry["after"]["equalized_odds_gap"] < 0.05
+
+
+def test_scores_are_rounded_only_past_the_limit_and_then_the_plan_says_so(tmp_path, watch, monkeypatch):
+    table = unfair(6000)
+    table["score"] /= 200
+    log(tmp_path, table)
+    monkeypatch.setattr("fairwatch.store.periods.EXACT_ROWS", 1000)
+    score = {"column": "score", "threshold": 0.0025}
+    cycle = watch("geometric", score=score | {"range": [0, 1]})
+    (entry,) = cycle().data
+    earlier = {name: values[: entry["fitted_rows"]] for name, values in table.items()}
+    assert entry["level"] == plan_for("geometric", earlier, score=score).rule.level
+    assert "the least" in entry["description"]
+
+    monkeypatch.setattr("fairwatch.repair.stage.MOST_EXACT_ROWS", 1000)
+    (entry,) = cycle(3600).data
+    assert "the least" not in entry["description"]
+    assert "rounded to steps of 0.001" in entry["notes"][0]
 
 
 def test_it_waits_for_rows_then_refits_when_due_and_drops_its_figures_with_the_data(tmp_path, watch):

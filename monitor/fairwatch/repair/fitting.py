@@ -25,6 +25,9 @@ from fairwatch.repair.samples import Sample, sample_of
 
 FIT_TIMEOUT_SECONDS = 3600
 _COMPARED_METHODS = ("geometric", "random")
+_ALMOST_NOBODY = 0.01
+_GREAT_CHANGE = 0.5
+"""As a share of those who had the rarer outcome."""
 _OUTCOMES: frozenset[Field] = frozenset({"score", "decision", "label"})
 
 
@@ -105,10 +108,13 @@ class Fitter:
         """Fit on all the rows, with no check."""
         return self.fit(sample_of(tallies, self.attribute, self._needs)).plan
 
+    @property
+    def fields(self) -> frozenset[Field]:
+        """Those that the repair reads, and those that its check does."""
+        return self._needs | (self.model.available & _OUTCOMES if self._needs & _OUTCOMES else frozenset())
+
     def sample(self, tallies: Tallies) -> Sample:
-        """The fields that the repair reads, and those that its check does."""
-        outcomes = self.model.available & _OUTCOMES if self._needs & _OUTCOMES else frozenset()
-        return sample_of(tallies, self.attribute, self._needs | outcomes)
+        return sample_of(tallies, self.attribute, self.fields)
 
     def fit(self, sample: Sample) -> Fitted:
         return self._guard.call(partial(self._fit, sample))
@@ -165,6 +171,8 @@ class Fitter:
         if not 0 <= getattr(rule, "level", 0) <= 1:
             raise ValueError("a rule's `level` must be from 0 to 1")
         plan = Plan(self._document(rule, sample), rule)
+        if step := sample.tally.score_step:
+            notes.append(f"Fitted on scores rounded to steps of {step:g}, so the plan cannot tell closer ones apart.")
         return Fitted(plan, notes + self._notes_on_decisions(sample.tally, plan), sample)
 
     def _check(self, fitted: Fitted, sample: Sample, beside: Sequence["Fitter"] | None) -> Checked:
@@ -181,6 +189,8 @@ class Fitter:
             notes.append(
                 f"Too few checked rows (under {self.model.min_rows}) to compare: {list_values(trial.too_small)}."
             )
+        changes = trial.changes(after)
+        notes += _notes_on_overall_rate(changes, from_labels="label" in self._needs)
         curves = {}
         if beside is not None and fitted.level is not None and "features" not in fitted.plan.document.gives:
             rules = {each.plugin.name: each.fit(fitted.sample).plan.rule for each in beside}
@@ -191,7 +201,7 @@ class Fitter:
             enough=trial.enough,
             before=trial.figures(trial.before),
             after=trial.figures(after),
-            groups=trial.changes(after),
+            groups=changes,
             notes=notes,
             curves=curves,
         )
@@ -241,3 +251,27 @@ class Fitter:
             key=key_for(self.seed),
             rule=rule.model_dump(mode="json"),
         )
+
+
+def _notes_on_overall_rate(groups: Sequence[GroupChange], *, from_labels: bool) -> list[str]:
+    """A rule that turns everyone away is perfectly fair, and the figures of fairness alone would commend it."""
+
+    def overall(rates: Sequence[float | None]) -> float | None:
+        known = [(rate, group.rows) for rate, group in zip(rates, groups, strict=True) if rate is not None]
+        return sum(rate * rows for rate, rows in known) / sum(rows for _, rows in known) if known else None
+
+    before, after = overall([each.rate_before for each in groups]), overall([each.rate_after for each in groups])
+    if after is None or (before is not None and abs(after - before) <= _GREAT_CHANGE * min(before, 1 - before) + 1e-9):
+        return []
+    constant = min(after, 1 - after) < _ALMOST_NOBODY
+    if before is None and not constant:
+        return []
+    effect = "decides almost everyone alike" if constant else "changes the overall rate greatly"
+    note = f"Warning: the plan {effect}. It gives {100 * after:.3g}% of the checked rows the favourable outcome"
+    note += "." if before is None else f", where {100 * before:.3g}% had it."
+    if from_labels:
+        note += (
+            " It minimises errors, which can do that where one label is rare or the label runs against the score."
+            " The methods total, geometric and random keep the threshold."
+        )
+    return [note]

@@ -17,6 +17,8 @@ from fairwatch.stages import Cycle, Section, Setup, Stage, View
 
 log = logging.getLogger(__name__)
 
+MOST_EXACT_ROWS = 500_000
+
 _MICROSECONDS = 1_000_000
 _RANDOM_SPLIT = "Too many rows have one time to tell earlier from later, so the checked rows were chosen at random."
 
@@ -145,13 +147,22 @@ class _Shadow:
         start, end = (cycle.now + 1 - length // timedelta(microseconds=1), cycle.now + 1) if length else (None, None)
         store, holdout = cycle.store, self.settings.holdout
         split = store.time_quantile(start, end, 1 - holdout)
-        parts = [
-            Tallies(fitter.columns, store.vocabulary, store.period(*span)) for span in ((start, split), (split, end))
-        ]
+        exact = self._affords_exact_scores(fitter, view)
+        *parts, whole = (
+            Tallies(fitter.columns, store.vocabulary, store.period(*span, exact=exact))
+            for span in ((start, split), (split, end), (start, end))
+        )
         earlier_rows = parts[0].cells(self.attribute).weight.sum()
         if earlier_rows < view.evaluation.rows * (1 - holdout) / 2:
-            return *fitter.sample(view.tallies).split(holdout, self.settings.seed), None
+            return *fitter.sample(whole if exact else view.tallies).split(holdout, self.settings.seed), None
         return fitter.sample(parts[0]), fitter.sample(parts[1]), split
+
+    def _affords_exact_scores(self, fitter: Fitter, view: View) -> bool:
+        """A grid can be coarse around the threshold. Wide cells are never rounded, and need their sampling."""
+        score, layout = fitter.columns.score, view.tallies.layout
+        if score is None or score.grid or layout.is_wide(n for field in fitter.fields for n in layout.names_of(field)):
+            return False
+        return bool(view.tallies.cells(self.attribute).rows.sum() <= MOST_EXACT_ROWS)
 
 
 def _shortened(path: Path, base: Path) -> Path:

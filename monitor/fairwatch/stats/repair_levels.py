@@ -46,6 +46,16 @@ def geometric_level(
     return bisect_left(range(LEVEL_STEPS), True, key=reaches) / LEVEL_STEPS
 
 
+def share_left_below(group: Distribution, center: Distribution, level: float, threshold: float) -> float:
+    """The share of a group that geometric repair leaves under the threshold."""
+    low, high = 0.0, 1.0
+    while high - low > _ROUNDING:
+        middle = (low + high) / 2
+        reaches = part_way(group.quantile(middle), center.quantile(middle), level) >= threshold
+        low, high = (low, middle) if reaches else (middle, high)
+    return low
+
+
 def favourable_rate(scores: Distribution, threshold: float, *, adverse: bool) -> float:
     """The share of people on the good side of the threshold."""
     below = float(scores.share_below(threshold))

@@ -6,21 +6,30 @@ from numpy.typing import NDArray
 from fairwatch.stats.intervals import Floats
 
 RANK_DECIMALS = 12
+_ENOUGH_QUANTILES = 2000
 _FLOAT32_ERROR = 2.0**-23
 
 
-def knots(values: Floats, cumulative: Floats, limit: int) -> tuple[Floats, Floats, Floats]:
-    """Keep at most `limit` + 1 of the rising `values`, each with the share below it and the share up to it.
+def knots(values: Floats, cumulative: Floats, limit: int, cut: float | None = None) -> tuple[Floats, Floats, Floats]:
+    """Keep at most `limit` of the rising `values`, each with the share below it and the share up to it.
 
-    All are kept where they fit. Otherwise they are the quantiles at steps of 1 / limit, so that less than 1 / limit of
-    the mass lies between two of them, and any larger tie is kept whole.
+    All are kept where they fit. Otherwise most are evenly spaced quantiles, so any large tie is kept whole. The rest
+    go where spreading people evenly between two knots would do harm: into the tails, down to single values; on both
+    sides of the widest gaps; and around the share `cut`, where a decision changes.
     """
     upto = np.round(cumulative, RANK_DECIMALS)
     upto[-1] = 1.0
     below = np.concatenate([[0.0], upto[:-1]])
     if len(values) <= limit:
         return values, below, upto
-    kept = np.unique(np.append(upto.searchsorted(np.arange(limit) / limit), len(values) - 1))
+    spare = max(limit - _ENOUGH_QUANTILES, limit // 13, 12)
+    tail, gaps, last = spare // 3, spare // 6, len(values) - 1
+    even = limit - 2 * tail - 2 * gaps - 3
+    from_end = np.geomspace(1, 1 + last * tail / (8 * even), tail).astype(np.intp) - 1
+    widest = np.argpartition(np.diff(values), -gaps)[-gaps:]
+    around_cut = np.empty(0, np.intp) if cut is None else (upto.searchsorted(cut) + np.arange(-1, 2)).clip(0, last)
+    quantiles = upto.searchsorted(np.arange(even) / even)
+    kept = np.unique(np.concatenate([quantiles, from_end, last - from_end, widest, widest + 1, around_cut]))
     return values[kept], below[kept], upto[kept]
 
 

@@ -8,7 +8,14 @@ from pydantic import Field, model_validator
 
 from fairwatch.plugin import Context, InputError, Model, NotApplicable, Options, Outputs, Repair, Rows, Rule, Tally
 from fairwatch.plugin import Field as TallyField
-from fairwatch.stats.repair_levels import LEVEL_STEPS, favourable_rate, geometric_level, part_way, random_level
+from fairwatch.stats.repair_levels import (
+    LEVEL_STEPS,
+    favourable_rate,
+    geometric_level,
+    part_way,
+    random_level,
+    share_left_below,
+)
 from fairwatch.stats.transport import Distribution, group_slices
 from fairwatch_plugins.repairs._features import FIRST_RANK_DRAW, ColumnMaps, DiscreteMap, NormalMap
 from fairwatch_plugins.repairs._quantiles import QuantileMap
@@ -17,6 +24,7 @@ Mixing = Literal["geometric", "random"]
 
 DEFAULT_TARGET = 0.9
 _COIN_DRAW = 0
+_FINE_STEPS = 50_000
 _FEATURE_MAPS: dict[str, type[ColumnMaps | NormalMap | DiscreteMap]] = {
     "columns": ColumnMaps,
     "normal": NormalMap,
@@ -77,7 +85,12 @@ class BarycenterRule(Rule):
                 f"Nothing changes: the fitted rows already have a disparate impact of {self.target:g} or more."
             ]
         elif self.target is not None:
-            sentences.append(f"That is the least that gives the fitted rows a disparate impact of {self.target:g}.")
+            gives = f"gives the fitted rows a disparate impact of {self.target:g}"
+            gives += " on average" if self.mixing == "random" else ""
+            rounded = self.score is not None and self.score.grid
+            sentences.append(
+                f"That {gives}; on unrounded scores less may do." if rounded else f"That is the least that {gives}."
+            )
         if self.features is not None:
             sentences.append(self.features.describe())
         maps = self.features.maps if isinstance(self.features, ColumnMaps) else [self.score] if self.score else []
@@ -114,10 +127,14 @@ class BarycenterRepair(Repair):
             return BarycenterRule(mixing=self.mixing, level=level, features=features)
         slices = group_slices(tally.group, len(tally.groups))
         groups = [Distribution.of(tally.score[cells], tally.weight[cells]) for cells in slices]
-        score = QuantileMap.fit(groups, grid=tally.score_step)
+        score = QuantileMap.fit(groups, grid=tally.score_step, threshold=context.model.threshold)
         if target is not None:
             least = self._level_for(target, groups, score, context.model)
             level, target = (least, target) if least >= level else (level, None)
+        if self.mixing == "geometric" and 0 < level < 1 and score.rank_error and context.model.threshold is not None:
+            center = _as_applied(score)
+            cuts = [share_left_below(group, center, level, context.model.threshold) for group in groups]
+            score = score.exact_at(groups, cuts)
         return BarycenterRule(mixing=self.mixing, level=level, target=target, score=score)
 
     def _level_for(self, target: float, groups: list[Distribution], score: QuantileMap, model: Model) -> float:
@@ -141,6 +158,7 @@ def _as_applied(score: QuantileMap) -> Distribution:
     ranks = score.center.ranks
     levels = np.union1d(ranks.upto, ranks.below[1:])
     if score.center.rank_error:
-        levels = np.union1d(levels, np.linspace(0, 1, 50_001)[1:])
+        between = np.linspace(ranks.upto[:-1], ranks.below[1:], _FINE_STEPS // len(ranks.values) + 2)
+        levels = np.union1d(levels, between)
     widths = np.diff(levels, prepend=0.0)
     return Distribution(ranks.quantile(levels - widths / 2), widths, levels)

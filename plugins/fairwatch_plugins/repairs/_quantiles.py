@@ -14,7 +14,7 @@ from fairwatch.stats.transport import Distribution, barycenter
 
 # A knot takes at most 55 bytes, so this many stay under 1 MB.
 _KNOTS_IN_A_PLAN = 16_000
-_MOST_KNOTS = 2000
+_MOST_KNOTS = 2500
 _FEWEST_KNOTS = 50
 
 
@@ -57,24 +57,30 @@ class QuantileMap(Options):
     """The step that the fitted values were rounded to. The groups' knots then count steps."""
 
     @classmethod
-    def fit(cls, groups: Sequence[Distribution], *, columns: int = 1, grid: float = 0) -> Self:
-        """`columns` says how many such maps share the plan."""
-        limit = min(max(_KNOTS_IN_A_PLAN // (columns * (len(groups) + 1)), _FEWEST_KNOTS), _MOST_KNOTS)
+    def fit(
+        cls, groups: Sequence[Distribution], *, columns: int = 1, grid: float = 0, threshold: float | None = None
+    ) -> Self:
+        """`columns` says how many such maps share the plan. The map is exact about who reaches the `threshold`."""
+        limit = _knot_limit(len(groups), columns)
         center = barycenter(groups)
         if columns * sum(len(each.values) for each in (*groups, center)) <= _KNOTS_IN_A_PLAN:
             limit = _KNOTS_IN_A_PLAN
-        values, below, upto = knots(center.values, center.levels, limit)
+        cut = None if threshold is None else float(center.share_below(threshold))
+        values, below, upto = knots(center.values, center.levels, limit, cut)
         # Rounding error must not carry a score over a threshold, as it would by making 4.999… of 5 and 5.
         corners = np.array([group.quantile((below + upto) / 2) for group in groups])
         values = np.clip([float(f"{value:.14g}") for value in values], corners.min(axis=0), corners.max(axis=0))
-        counted = [Distribution.of(_steps(group.values, grid), group.weights) for group in groups] if grid else groups
-        kept = [knots(group.values, group.levels, limit) for group in counted]
-        tolerance = rounding_error(np.concatenate([each[0] for each in kept]))
         return cls(
-            groups=tuple(Knots.of(*each, tolerance) for each in kept),
+            groups=_group_knots(groups, [cut] * len(groups), limit, grid),
             center=Knots.of(np.maximum.accumulate(values), below, upto),
             grid=grid,
         )
+
+    def exact_at(self, groups: Sequence[Distribution], cuts: Sequence[float]) -> Self:
+        """The map of the same groups and to the same center, exact around one rank of each group."""
+        if not any(group.rank_error for group in self.groups):
+            return self
+        return self.model_copy(update={"groups": _group_knots(groups, cuts, _knot_limit(len(groups), 1), self.grid)})
 
     def move(self, group: int, values: Floats, draw: Floats) -> Floats:
         # Looking values up in rising order is so much quicker that it pays for the sort.
@@ -87,6 +93,19 @@ class QuantileMap(Options):
     def rank_error(self) -> float:
         """How far in rank a repaired value can be from the one that the whole sample would give."""
         return max(group.rank_error for group in self.groups) + self.center.rank_error
+
+
+def _knot_limit(groups: int, columns: int) -> int:
+    return min(max(_KNOTS_IN_A_PLAN // (columns * (groups + 1)), _FEWEST_KNOTS), _MOST_KNOTS)
+
+
+def _group_knots(
+    groups: Sequence[Distribution], cuts: Sequence[float | None], limit: int, grid: float
+) -> tuple[Knots, ...]:
+    counted = [Distribution.of(_steps(group.values, grid), group.weights) for group in groups] if grid else groups
+    kept = [knots(group.values, group.levels, limit, cut) for group, cut in zip(counted, cuts, strict=True)]
+    tolerance = rounding_error(np.concatenate([each[0] for each in kept]))
+    return tuple(Knots.of(*each, tolerance) for each in kept)
 
 
 def _steps(values: Floats, grid: float) -> Floats:

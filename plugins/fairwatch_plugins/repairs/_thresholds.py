@@ -59,7 +59,11 @@ class ThresholdRule(Rule):
         if len({steps.fpr for steps in self.groups}) == 1:
             rates += f" and a false-positive rate of {self.groups[0].fpr:.1%}"
         lines = (f"- {name}: {steps.describe()}" for name, steps in zip(groups, self.groups, strict=True))
-        return "\n".join([f"On the fitted rows every group has {rates}. The decision is positive, by score:", *lines])
+        opening = (
+            f"On the fitted rows every group has {rates}. Of such rules this one makes the fewest errors, whatever "
+            "threshold the model has now. The decision is positive, by score:"
+        )
+        return "\n".join([opening, *lines])
 
 
 class ThresholdRepair(Repair):
