@@ -178,3 +178,27 @@ def test_a_real_difference_rises_above_the_noise_floor_and_chance_does_not(measu
         readings = measure(table(scores, [1 * (rng.random(3000) < x) for x in scores]), metrics=PRICES)
         assert [(r["value"] > 0, r["details"]["above_noise"]) for r in readings] == [(True, expected)] * 3
         assert all(r["details"]["unit"] and r["details"]["assumption"] in r["sentence"] for r in readings)
+
+
+@pytest.mark.parametrize("shape", [(2, 18), (18, 2)])
+def test_the_noise_floor_holds_where_one_outcome_is_rare(measure, shape):
+    rng, above = np.random.default_rng(7), []
+    for _ in range(30):
+        scores = [rng.beta(*shape, 3000) for _ in range(2)]
+        readings = measure(table(scores, [1 * (rng.random(3000) < x) for x in scores]), metrics=PRICES[1:])
+        above.append([reading["details"]["above_noise"] for reading in readings])
+    assert np.mean(above, axis=0).max() <= 0.2
+
+
+def test_a_label_that_runs_against_the_score_gives_a_reason_and_a_useless_score_a_price(measure):
+    rng = np.random.default_rng(8)
+    chances = [rng.beta(2, 2, 1000) * scale for scale in (0.7, 1)]
+    defaulted = [1 * (rng.random(1000) > x) for x in chances]
+    scores = [300 + 550 * x for x in chances]
+    for reading in measure(table(scores, defaulted), metrics=PRICES):
+        assert (reading["value"], reading["reason"][:32]) == (None, "the label runs against the score")
+    (from_scores,) = measure(table(chances, defaulted), PRICES[0])
+    assert "on_labels" not in from_scores["details"]
+    assert "runs against the score" in from_scores["sentence"]
+    shuffled = [rng.permutation(each) for each in defaulted]
+    assert all(reading["value"] is not None for reading in measure(table(scores, shuffled), metrics=PRICES))

@@ -19,6 +19,8 @@ Constraint: TypeAlias = Literal["parity", "equal_opportunity", "equalized_odds"]
 
 _MANY_GROUPS = 8
 _BINS = 48
+_TAIL_BINS = 12
+_TAIL_SHARE = 2 / _BINS
 _LEVELS = 96
 _CELLS_FOR_EDGES = 4096
 
@@ -81,11 +83,24 @@ def _sample_quantiles(pooled: Distribution, sizes: NDArray[np.int64]) -> tuple[F
     return pooled.quantile(sums[..., :-1] / sums[..., -1:]), widths
 
 
+def _tail_edges(scores: Floats, people: Floats) -> Floats:
+    """Scores that part the lowest of these into bins that start at one person and grow by a constant factor."""
+    tail = Distribution.of(scores, people)
+    return tail.quantile(np.geomspace(min(1 / tail.size, 1), 1, _TAIL_BINS))
+
+
 def _binned(scores: Floats, positives: Floats, people: Floats) -> tuple[Floats, Floats]:
-    """Positives and negatives in bins of about equal size, from the highest scores down."""
+    """Positives and negatives in bins, from the highest scores down.
+
+    Bins are of about equal size, but narrow towards both ends: where an outcome is rare, the best thresholds lie there.
+    """
     stride = len(scores) // _CELLS_FOR_EDGES + 1
     sketch = Distribution.of(scores[::stride], people[::stride])
     edges = sketch.values if len(sketch.values) <= _BINS else np.unique(sketch.quantile(np.arange(1, _BINS) / _BINS))
+    low, high = scores <= sketch.quantile(_TAIL_SHARE), scores >= sketch.quantile(1 - _TAIL_SHARE)
+    # A bin holds its upper edge, so the highest scores need an edge just under them.
+    top = np.nextafter(-_tail_edges(-scores[high], people[high]), -np.inf)
+    edges = np.unique(np.concatenate([edges, _tail_edges(scores[low], people[low]), top]))
     bins = np.searchsorted(edges, scores)
     hits, everyone = (np.bincount(bins, counts)[::-1].astype(np.float64) for counts in (positives, people))
     return hits[everyone > 0], np.maximum(everyone - hits, 0)[everyone > 0]

@@ -35,6 +35,7 @@ from fairwatch_plugins.metrics.prices import (
     could_be_probabilities,
     in_points,
     priceable,
+    require_label_to_follow_score,
     with_groups_left_out,
 )
 
@@ -131,6 +132,10 @@ def _checked_on_labels(price: Price, tally: Tally, context: Context) -> Price:
         known = _labelled(tally, context)
     except NoPrice:
         return price
+    try:
+        require_label_to_follow_score(known)
+    except NoPrice as reversal:
+        return replace(price, remark=f". The labels cannot confirm it: {reversal}")
     held_out = _held_out(known)
     if held_out is None:
         return price
@@ -140,6 +145,7 @@ def _checked_on_labels(price: Price, tally: Tally, context: Context) -> Price:
 
 def _on_labels(tally: Tally, context: Context) -> Price:
     known = _labelled(tally, context)
+    require_label_to_follow_score(known)
     sizes, positives = known.sizes()[np.unique(known.group)], known.weight * known.label
     value = labelled_price([GainCurve.of(*cells) for cells in _by_group(known, known.weight)], float(sizes.sum()))
     held_out = _held_out(known)

@@ -13,6 +13,7 @@ from fairwatch.plugin import Context, Field, Json, Metric, Model, NotApplicable,
 from fairwatch.stats.multipliers import multipliers
 from fairwatch.stats.noise_floor import Constraint, classification_floor
 from fairwatch.stats.roc import equal_opportunity_rule, equalized_odds_rule, roc_hull
+from fairwatch.stats.transport import merge_ties, weighted_sum
 from fairwatch_plugins.metrics.comparison import TOO_LARGE, amount, cells_by_group, lacking, nameable
 
 Mask: TypeAlias = NDArray[np.bool_]
@@ -22,6 +23,9 @@ SQUARED_ERROR = "mean squared error, in the square of the prediction's unit"
 CALIBRATED = "the scores are probabilities, calibrated within each group"
 REPRESENTATIVE = "the people with a label are typical of their groups"
 NOT_PROBABILITIES = "the scores are not probabilities between 0 and 1"
+
+_REVERSED_AUC = 0.45
+_REVERSED_ERRORS = 4
 
 
 class NoPrice(Exception):
@@ -73,6 +77,25 @@ def priceable(tally: Tally, context: Context, cells: Mask, required: Mapping[str
         usable &= sizes > 0
     kept = cells & usable[tally.group]
     return tally if kept.all() else tally.where(kept)
+
+
+def require_label_to_follow_score(labelled: Tally) -> None:
+    """Thresholds accept high scores. If those go with negative labels, the best rules are constant and cost 0."""
+    pairs = ordered = variance = 0.0
+    positives = labelled.weight * labelled.label
+    for part in cells_by_group(labelled):
+        _, hits, people = merge_ties(labelled.score[part], positives[part], labelled.weight[part])
+        misses = people - hits
+        own_pairs = float(hits.sum() * misses.sum())
+        pairs += own_pairs
+        ordered += weighted_sum(hits, np.cumsum(misses) - misses / 2)
+        variance += own_pairs * (float(people.sum()) + 1) / 12
+    # Mann and Whitney's count, within groups since each group gets its own threshold.
+    if ordered < min(_REVERSED_AUC * pairs, pairs / 2 - _REVERSED_ERRORS * math.sqrt(variance)):
+        raise NoPrice(
+            f"the label runs against the score (AUC {ordered / pairs:.2f}); "
+            "set the label's `positive` to the outcome that a high score predicts"
+        )
 
 
 def with_groups_left_out(price: Price, tally: Tally, priced: Tally) -> Price:
@@ -142,6 +165,8 @@ def odds_price(tally: Tally, context: Context, constraint: Constraint) -> Price:
     outcomes = ("positive labels", "negative labels") if has_labels else ("scores above 0", "scores below 1")
     truth = tally.label if has_labels else tally.score
     priced = priceable(tally, context, ~np.isnan(truth), {outcomes[0]: truth > 0, outcomes[1]: truth < 1})
+    if has_labels:
+        require_label_to_follow_score(priced)
     positives = priced.weight * (priced.label if has_labels else priced.score)
     hulls = {
         group: roc_hull(priced.score[part], positives[part], priced.weight[part] - positives[part])
