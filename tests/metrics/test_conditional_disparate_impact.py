@@ -67,3 +67,9 @@ def test_the_interval_covers_a_common_ratio_in_few_and_in_sparse_strata(count, s
         found = mantel_haenszel(*np.array(counts, float))
         covered += found.low <= 0.8 <= found.high
     assert covered / 500 >= 0.925
+
+
+def test_the_group_with_the_best_pooled_rate_can_be_the_one_who_loses(measure):
+    (reading,) = measure(strata((190, 200, 1080, 1800), (450, 1800, 20, 200)), METRIC)
+    assert (reading["reference"], reading["verdict"]) == ("b", "breach")
+    assert reading["value"] == pytest.approx(216 / 126)

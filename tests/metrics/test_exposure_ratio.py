@@ -102,3 +102,19 @@ def test_the_p_value_of_a_long_list_is_close_to_that_of_shuffling(length, count)
     shuffled = rng.permuted(np.tile(places, (4000, 1)), axis=1)[:, :count].sum(axis=1)
     expected = np.mean(shuffled <= places[:count].sum())
     assert placement_p_value(places[:count], places[count:]) == pytest.approx(expected, abs=0.04)
+
+
+@pytest.mark.parametrize("names", ["fm", "mf"])
+@pytest.mark.parametrize("order", [{"rank": range(1, 11)}, {"score": range(10, 0, -1)}])
+def test_of_equally_large_groups_the_more_exposed_is_the_reference(measure, names, order):
+    group = [names[rank not in (2, 4, 6, 9, 10)] for rank in range(1, 11)]
+    (reading,) = measure({"group": group, **order}, "exposure_ratio", task="ranking")
+    assert (reading["reference"], round(reading["value"], 6)) == (names[1], 0.791871)
+
+
+def test_several_lists_are_not_taken_for_one_but_tied_ranks_are(measure):
+    several = measure({"group": [0, 1, 1, 0], "rank": [1, 2, 1, 2]}, "exposure_ratio", **RANKING)[0]
+    assert several["value"] is None
+    assert "rank 1 occurs 2 times" in several["reason"]
+    assert "`query`" in several["reason"]
+    assert measure({"group": [0, 1, 1, 0], "rank": [1, 1, 3, 3]}, "exposure_ratio", **RANKING)[0]["value"] == 1

@@ -119,3 +119,23 @@ def test_a_function_that_cannot_be_the_model_is_refused(ask, predict, settings, 
 def test_with_one_group_there_is_nothing_to_flip_to(ask):
     frame = pa.table({"Group": ["f", "f"], "x": [0.4, 0.6], "score": [0.4, 0.6]})
     assert ask(frame, biased, score=SCORE)[0]["verdict"] == "undefined"
+
+
+@pytest.mark.parametrize(("other_score", "flips"), [([0.2, 0.7, 0.2, 0.7], 0), ([0.7, 0.7, 0.2, 0.2], 1)])
+def test_a_decision_that_overrode_the_threshold_is_not_tested(measure, other_score, flips):
+    data = {"group": list("abab"), "score": [0.2, 0.7] * 2, "decision": [0, 1, 1, 0], "counterfactual": other_score}
+    overall = measure(data, "flip_rate", score=SCORE)[0]
+    assert (overall["details"]["count"], overall["rows"]) == (flips, 2)
+
+
+@pytest.mark.parametrize("threshold", [5, 0])
+def test_decisions_are_not_cut_at_a_threshold_that_is_meant_for_scores(measure, threshold):
+    data, score = {"group": list("abab"), "score": [-2, 7, 8, -1]}, {"column": "score", "threshold": threshold}
+    with pytest.raises(InputError, match="holds only 0 and 1"):
+        measure(data | {"counterfactual": [0, 1, 1, None]}, "flip_rate", score=score)
+    assert measure(data | {"counterfactual": [-1, 7, 8, -1]}, "flip_rate", score=score)[0]["value"] == 0
+
+
+def test_decisions_may_stand_beside_probabilities(measure):
+    data = {"group": list("ab"), "score": [0.2, 0.7], "counterfactual": [0, 1]}
+    assert measure(data, "flip_rate", score=SCORE)[0]["value"] == 0

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairwatch.config.columns import Columns
-from fairwatch.evaluate.cells import Cells
+from fairwatch.evaluate.cells import Cells, ones
 from fairwatch.groups import UNKNOWN, band_of
 from fairwatch.plugin import Field
 
@@ -48,6 +48,7 @@ class Layout:
     def __init__(self, columns: Columns) -> None:
         self.columns = columns
         self.binary_label = columns.task == "classification"
+        self._may_override = columns.decision is not None and columns.threshold is not None
         optional: dict[str, tuple[object, type[np.generic]]] = {
             "decision": (columns.decision, np.int8),
             "score": (columns.score, np.float64),
@@ -104,6 +105,8 @@ class Layout:
                 needed += [share_column(attribute, group) for group in sorted(groups)]
             elif name == "decision" and not self.columns.decision:
                 needed.append("score")
+            elif name == "counterfactual" and self._may_override:
+                needed += [name, "score", "decision"]
             else:
                 needed.append("label" if name == "labelled" else name)
         return list(dict.fromkeys(needed))
@@ -116,7 +119,7 @@ class Layout:
 
     def cells(self, records: Records, names: Sequence[str]) -> Cells:
         """One entry for each record. A name that the layout does not know, such as `time`, is passed through."""
-        rows = np.ones(len(next(iter(records.values()))))
+        rows = ones(len(next(iter(records.values()))))
         return Cells({name: self._column(records, name) for name in names}, records.get("weight", rows), rows)
 
     def _column(self, records: Records, name: str) -> NDArray[Any]:
@@ -131,7 +134,11 @@ class Layout:
         elif name == "decision" and not self.columns.decision and threshold is not None:
             return (records["score"] >= threshold).astype(np.int8)
         elif name == "counterfactual" and threshold is not None:
-            return np.where(np.isnan(records[name]), UNKNOWN, records[name] >= threshold).astype(np.int8)
+            untested = np.isnan(records[name])
+            if self._may_override:
+                # Where the threshold did not make the decision, another score cannot say what it would have been.
+                untested |= (records["score"] >= threshold) != records["decision"]
+            return np.where(untested, UNKNOWN, records[name] >= threshold).astype(np.int8)
         elif name == "labelled":
             return (records["label"] >= 0 if self.binary_label else ~np.isnan(records["label"])).astype(np.int8)
         return records[name]

@@ -1,5 +1,6 @@
 """One period's tallies, each made once and shared by the plugins that ask for it."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairwatch.config.columns import Columns
-from fairwatch.evaluate.cells import Cells, Period
+from fairwatch.evaluate.cells import Cells, HeldRows, Period
 from fairwatch.evaluate.layout import Layout, group_column
 from fairwatch.evaluate.vocabulary import Vocabulary, list_values
 from fairwatch.groups import MAX_GROUPS, UNKNOWN, group_key, intersection_name
@@ -43,6 +44,13 @@ class Groups:
         """The group of each cell, or UNKNOWN."""
         if not self.names:
             return np.full(len(cells), UNKNOWN, np.intp)
+        shape = (self.codes.max(axis=0).astype(np.intp) + 3).tolist()
+        if math.prod(shape) <= len(cells):
+            # A table of all combinations. Each axis ends in a place for any higher code, and one for UNKNOWN.
+            table = np.full(shape, UNKNOWN, np.intp)
+            table[tuple(self.codes.T)] = np.arange(len(self.names))
+            places = (cells[part].clip(max=size - 2) for part, size in zip(self.parts, shape, strict=True))
+            return np.asarray(table[tuple(places)])
         known, asked = _packed(self.codes.T), _packed([cells[part] for part in self.parts])
         order = np.argsort(known)
         nearest = order[np.searchsorted(known, asked, sorter=order).clip(max=len(order) - 1)]
@@ -129,14 +137,19 @@ class Tallies:
     def _make_tally(self, attribute: str, fields: Sequence[Field]) -> Tally:
         groups = self.groups(attribute)
         names = [name for field in fields for name in self.layout.names_of(field)]
-        cells = self.cells(attribute, names)
+        if "score" in names and isinstance(self.period, HeldRows) and not self.is_proxy(attribute):
+            cells = self.period.entries([*groups.parts, *names])
+        else:
+            cells = self.cells(attribute, names)
         index = groups.index(cells)
         cells = replace(cells, columns={"group": index, **{name: cells[name] for name in names}})
-        cells = cells.take((index != UNKNOWN) & (cells.weight > 0)).merged(["group", *names])
+        counted = (index != UNKNOWN) & (cells.weight > 0)
+        cells = (cells if counted.all() else cells.take(counted)).merged(["group", *names])
+        weight = np.ascontiguousarray(cells.weight)
         arrays = {field: self._field(cells, field) for field in fields}
-        for shared in (cells["group"], cells.weight, *arrays.values()):
+        for shared in (cells["group"], weight, *arrays.values()):
             shared.flags.writeable = False
-        return Tally(groups.names, cells["group"], cells.weight, arrays, cells.score_step, cells.sampled)
+        return Tally(groups.names, cells["group"], weight, arrays, cells.score_step, cells.sampled)
 
     def _field(self, cells: Cells, field: Field) -> NDArray[Any]:
         if field in ("features", "stratum"):
@@ -147,7 +160,11 @@ class Tallies:
             return np.unique(values, return_inverse=True)[1]
         if field == "decision":
             return values.astype(np.bool_)
-        return np.where(values == UNKNOWN, np.nan, values) if values.dtype.kind == "i" else values
+        if values.dtype.kind != "i":
+            return values
+        numbers = values.astype(np.float64)
+        numbers[values == UNKNOWN] = np.nan
+        return numbers
 
     def context(self, attribute: str) -> Context:
         if attribute not in self._contexts:
@@ -188,11 +205,29 @@ class Tallies:
     def _chosen_reference(self, attribute: str) -> int:
         """The group with the highest favourable rate, as in the four-fifths rule; of equals, the largest."""
         if not self.columns.has_decisions or "decision" in self.unusable_fields:
-            return int(self.tally(attribute).sizes().argmax())
+            return self._largest_group(attribute)
         hits, totals = self.tally(attribute, ["decision"]).favourable_rates(adverse=self.columns.adverse)
         large = totals >= self.columns.min_rows
         candidates = np.flatnonzero(large) if large.any() else np.arange(len(totals))
         return int(max(candidates, key=lambda group: (hits[group] / totals[group], totals[group])))
+
+    def _largest_group(self, attribute: str) -> int:
+        """Of equals in a ranking, the one with the most exposure, so that the groups' names decide nothing."""
+        sizes = self.tally(attribute).sizes()
+        largest = np.flatnonzero(sizes == sizes.max())
+        if len(largest) == 1 or self.columns.task != "ranking":
+            return int(largest[0])
+        from fairwatch.stats.exposure import exposure_at, exposure_by_score  # SciPy is slow to load.
+
+        if self.columns.rank:
+            tally = self.tally(attribute, ["rank"])
+            exposure = exposure_at(np.maximum(tally.rank, 1))
+        else:
+            tally = self.tally(attribute, ["score", "query"] if self.columns.query else ["score"])
+            if not len(tally.weight):
+                return int(largest[0])
+            exposure = exposure_by_score(tally.score, tally.fields.get("query", 0 * tally.group), tally.weight)
+        return int(largest[np.bincount(tally.group, exposure * tally.weight, len(sizes))[largest].argmax()])
 
 
 def _name_order(name: str) -> tuple[int, str]:

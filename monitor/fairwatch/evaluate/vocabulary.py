@@ -21,6 +21,7 @@ class ColumnNotes:
     seen: tuple[str, ...] = ()
     """A few of the values of a decision or label column, for messages."""
     positive_seen: bool = False
+    """For counterfactual scores: whether any was other than 0 or 1."""
     date_order: str | None = None
 
     def having_seen(self, values: list[str]) -> "ColumnNotes":
@@ -60,7 +61,7 @@ class Vocabulary:
         return self.spellings.get(column, ())
 
     def unmatched_positives(self, columns: Columns) -> dict[str, str]:
-        """For `decision` and `label`: a message if values have come and none was the `positive` one."""
+        """A message for each field that has had values, none of them its `positive` one (or, for flips, a score)."""
         problems = {}
         for role, settings in (("decision", columns.decision), ("label", columns.label)):
             notes = self.notes.get(role, ColumnNotes())
@@ -69,4 +70,13 @@ class Vocabulary:
                     f"the {role}'s `positive` value ({list_values(settings.positive)}) matches no row of column "
                     f"{settings.column!r}; values seen: {list_values(notes.seen)}"
                 )
+        notes, threshold = self.notes.get("counterfactual", ColumnNotes()), columns.threshold
+        # A threshold between 0 and 1 reads such decisions rightly.
+        cuts_decisions = threshold is None or 0 < threshold <= 1
+        if columns.counterfactual and notes.seen and not notes.positive_seen and not cuts_decisions:
+            problems["counterfactual"] = (
+                f"the counterfactual column {columns.counterfactual.column!r} holds only 0 and 1, like decisions; "
+                f"beside the threshold {threshold:g} it must hold scores. Log the score, or give `decision` and no "
+                "threshold"
+            )
         return problems

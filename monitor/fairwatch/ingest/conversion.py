@@ -109,6 +109,17 @@ class Conversion:
             self.drop("score_out_of_range", outside)
         return values
 
+    def counterfactual_scores(self, name: str) -> Floats:
+        """Notes whether they have all been 0 or 1, as decisions would be."""
+        values, notes = self.finite("counterfactual", name), self._notes("counterfactual")
+        if not notes.positive_seen:
+            zero, one = values == 0, values == 1
+            notes = notes.having_seen(["0"] * bool(zero.any()) + ["1"] * bool(one.any()))
+            self.vocabulary.notes["counterfactual"] = replace(
+                notes, positive_seen=not (zero | one | np.isnan(values)).all()
+            )
+        return values
+
     def ranks(self, name: str) -> Floats:
         values, unreadable = self.numbers("rank", name)
         self.drop("unreadable_rank", unreadable | np.isinf(values))

@@ -135,7 +135,7 @@ class Recorder:
             flipped: OutcomeColumn = columns.decision.model_copy(update={"column": columns.counterfactual.column})
             records["counterfactual"] = rows.outcomes("counterfactual", flipped)
         elif columns.counterfactual:
-            records["counterfactual"] = rows.finite("counterfactual", columns.counterfactual.column)
+            records["counterfactual"] = rows.counterfactual_scores(columns.counterfactual.column)
         for names, stored in ((columns.given, given_column), (columns.segments, segment_column)):
             records |= {stored(name): rows.names(stored(name), name, _ONLY_EMPTY, MAX_STRATA) for name in names}
         return records | {feature_column(name): rows.finite(feature_column(name), name) for name in columns.features}

@@ -22,7 +22,8 @@ class ConditionalDisparateImpact(Metric):
         return model.require("decision", "stratum")
 
     def limit(self, *, named_reference: bool) -> Limit | None:
-        return self.options.limit(named_reference=named_reference)
+        # The group with the best pooled rate may be the one who loses within strata.
+        return self.options.limit(named_reference=True)
 
     def _side(self, ratio: float) -> int:
         """Below the limits, within them or above. Without limits, by the four-fifths rule."""

@@ -9,6 +9,7 @@ from pydantic import Field as Setting
 from fairwatch.plugin import Context, Field, Limit, Metric, Model, NotApplicable, Reading, Tally, hookimpl
 from fairwatch.stats.exposure import FEWEST_QUERIES, exposure_at, exposure_by_score, placement_p_value, ratio_interval
 from fairwatch.stats.intervals import Floats
+from fairwatch.stats.transport import merge_ties
 from fairwatch_plugins.metrics.comparison import against_reference, cells_by_group, figure, lacking, span
 from fairwatch_plugins.metrics.disparate_impact import RatioOptions
 
@@ -53,11 +54,25 @@ def _unrankable(tally: Tally) -> str | None:
     if not len(tally.weight):
         return "there are no candidates"
     if "rank" in tally.fields:
-        return "a rank is below 1; the top of a list is rank 1" if (tally.rank < 1).any() else None
+        if (tally.rank < 1).any():
+            return "a rank is below 1; the top of a list is rank 1"
+        return None if "query" in tally.fields else _several_lists(tally)
     # With a query column the host samples whole lists.
     if tally.sampled < 1 and "query" not in tally.fields:
         return "the list was sampled, so ranks cannot be rebuilt from scores; log a `rank` column"
     return None
+
+
+def _several_lists(tally: Tally) -> str | None:
+    """In one list, ties included, at most r − 1 candidates come before rank r."""
+    shown = ~np.isnan(tally.rank)
+    ranks, people = merge_ties(tally.rank[shown], tally.weight[shown])
+    if (np.cumsum(people)[:-1] <= ranks[1:] - 1 + 1e-6).all():
+        return None
+    return (
+        f"rank {ranks[people.argmax()]:g} occurs {people.max():,.6g} times, so these rows are not one list; "
+        "name the column that tells the lists apart with `query`"
+    )
 
 
 class _Lists:
