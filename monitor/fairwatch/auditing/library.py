@@ -1,6 +1,9 @@
 """`fairwatch.audit`: the audit of a table in memory."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -47,16 +50,27 @@ def audit(
     `{"function": model, "attribute": "sex"}`.
     """
     arguments = {name: value for name, value in locals().items() if name != "frame"}
-    flip = counterfactual if isinstance(counterfactual, Mapping) else {"function": counterfactual}
+    flip: Mapping[str, Any] = counterfactual if isinstance(counterfactual, Mapping) else {"function": counterfactual}
     if callable(predict := flip.get("function")):
         del arguments["counterfactual"]
     columns = columns_for(arguments, Columns)
     table = _as_arrow(frame, Recorder(columns).wanted)
     if callable(predict):
         table, columns = add_counterfactual(frame, table, columns, predict, flip.get("attribute"))
-    evaluator = Evaluator(columns, Registry.discover(), METRIC_TIMEOUT_SECONDS)
+    evaluator = Evaluator(columns, _registry(_places_of_packages()), METRIC_TIMEOUT_SECONDS)
     audited = read_table(table, columns)
     return AuditResult(audited, evaluate(audited, evaluator), "table")
+
+
+def _places_of_packages() -> tuple[tuple[Path, int], ...]:
+    """Installing or removing a package changes its folder's time."""
+    return tuple((place, place.stat().st_mtime_ns) for place in map(Path, sys.path) if place.is_dir())
+
+
+@lru_cache(maxsize=1)
+def _registry(places: tuple[tuple[Path, int], ...]) -> Registry:
+    """Finding the plugins takes longer than the audit of a small table."""
+    return Registry.discover()
 
 
 def _as_arrow(frame: Any, wanted: Sequence[str]) -> pa.Table:

@@ -43,6 +43,11 @@ class MemoryPeriod:
             return parts[0]
         return Cells.joined(parts or [self._layout.cells(self._layout.no_records(), names)]).merged(names)
 
+    def entries(self, names: Sequence[str]) -> Cells:
+        if self._summary or not self._parts:
+            return self.cells(names)
+        return Cells.joined([self._layout.cells(records, names) for records in self._parts])
+
 
 class _Summary:
     """Exact counts with scores on a grid, for each attribute; and an even sample of whole rows for the rest."""

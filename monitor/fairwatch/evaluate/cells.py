@@ -64,7 +64,9 @@ class Cells:
             rows = ones(int(np.count_nonzero(which)) if which.dtype == np.bool_ else len(which))
         else:
             rows = self.rows[which]
-        return replace(self, columns=columns, weight=rows if self.weight is self.rows else self.weight[which], rows=rows)
+        return replace(
+            self, columns=columns, weight=rows if self.weight is self.rows else self.weight[which], rows=rows
+        )
 
     def on_grid(self, step: float) -> "Cells":
         """Round the scores to multiples of `step`; 0 leaves them exact."""
@@ -138,7 +140,8 @@ class Cells:
         counts = np.bincount(key, None if _are_ones(self.rows) else self.rows, size)
         filled = np.flatnonzero(counts)
         rows = counts[filled].astype(np.float64, copy=False)
-        return filled, rows if self.weight is self.rows else np.bincount(key, self.weight, size)[filled], rows
+        weight = rows if self.weight is self.rows else np.bincount(key, self.weight, size)[filled]
+        return filled, weight.astype(np.float64, copy=False), rows
 
     def _spread(self, name: str) -> "Cells":
         """Share each entry out among the groups by its probabilities. What they leave over is of unknown group."""

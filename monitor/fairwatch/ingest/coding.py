@@ -1,7 +1,7 @@
 """Columns of few distinct values as small integers: groups, segments, decisions and labels."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ MAX_NAME_LENGTH = 200
 UNREADABLE = -2
 
 _MAX_OUTCOMES = 10_000
+_SMALL_NUMBER = 1000
 # Beside a `positive` value such as "fraud", the words "none" and "unknown" are outcomes like any other.
 _EMPTY_OUTCOMES = (DEFAULT_UNKNOWN - {"unknown"}) | {"na"}
 _EMPTY_WITHOUT_POSITIVE = frozenset({"none", "unknown"})
@@ -38,6 +39,10 @@ class Distinct(NamedTuple):
     def of(cls, column: pa.ChunkedArray, name: str, repeats: Repeats = None) -> "Distinct":
         if pa.types.is_nested(column.type):
             raise InputError(f"the column {name!r} holds {column.type}; name one value inside it")
+        if pa.types.is_signed_integer(column.type) and len(column) and not column.null_count:
+            numbers = column.to_numpy()
+            if numbers.min() >= 0 and numbers.max() < _SMALL_NUMBER:
+                return cls._used(pa.array(np.arange(int(numbers.max()) + 1)), numbers, repeats)
         if not pa.types.is_dictionary(column.type):
             simple = pa.types.is_primitive(column.type) or column.type in (pa.string(), pa.large_string())
             column = pc.dictionary_encode(column if simple else pa.chunked_array([plain(column)]))
@@ -47,7 +52,11 @@ class Distinct(NamedTuple):
         if indices.null_count:
             indices = indices.cast(pa.int32()).fill_null(len(values))
             values = pa.concat_arrays([values, pa.nulls(1, values.type)])
-        index = indices.to_numpy().astype(np.intp)
+        return cls._used(values, indices.to_numpy(), repeats)
+
+    @classmethod
+    def _used(cls, values: pa.Array, places: NDArray[Any], repeats: Repeats) -> "Distinct":
+        index = places.astype(np.intp, copy=False)
         counts = np.bincount(index, repeats, len(values)).astype(np.intp, copy=False)
         if counts.all():
             return cls(values, index, counts)
@@ -92,7 +101,7 @@ def code_names(
     if len(names) > MAX_CODES:
         raise _too_many(name, len(names), MAX_CODES)
     codes = np.array([UNKNOWN if key in unknown else code_of[key] for key in keys], np.int16)
-    return Named(codes[distinct.places], tuple(names))
+    return Named(codes.take(distinct.places), tuple(names))
 
 
 def _too_many(name: str, count: int, limit: int) -> InputError:
@@ -146,7 +155,7 @@ def code_outcomes(column: pa.ChunkedArray, settings: OutcomeColumn, role: str, r
     if positive and sum(_is_fraction(key) for key in set(keys) - positive) > 2:
         raise _not_outcomes(settings, role, seen)
     readable, unreadable = (int(distinct.counts[which].sum()) for which in (codes >= 0, codes == UNREADABLE))
-    return Outcomes(codes[distinct.places], seen, readable, unreadable, bool((codes == 1).any()))
+    return Outcomes(codes.take(distinct.places), seen, readable, unreadable, bool((codes == 1).any()))
 
 
 def unreadable_outcomes(settings: OutcomeColumn, role: str, seen: list[str]) -> InputError:

@@ -70,13 +70,16 @@ def id_text(column: pa.ChunkedArray, name: str) -> pa.Array:
         return cells.cast(pa.large_string())
     if pa.types.is_floating(cells.type):
         return _from_floats(cells, name)
-    text = pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
+    text = cells.cast(pa.large_string())
+    # As signed bytes, spaces, control characters and all that is not ASCII come before "!".
+    if _characters(text).min(initial=ord("!")) < ord("!"):
+        text = pc.utf8_trim_whitespace(text)
     shortest, longest = (end.as_py() or 0 for end in pc.min_max(pc.binary_length(text)).values())
     if shortest <= max(map(len, NO_ID)):
         text = pc.if_else(pc.is_in(text, pa.array(NO_ID, text.type)), None, text)
     if shortest <= _UUID_LENGTH <= longest and not (lowered := pc.ascii_lower(text)).equals(text):
         text = pc.if_else(matches(text, _UUID), lowered, text)
-    if _holds_a_point(text):
+    if (_characters(text) == ord(".")).any():
         rounded = np.asarray(matches(text, r"\d\.\d+e\+\d+"))
         _refuse_if_mostly_rounded(rounded, name)
         text = pc.if_else(rounded, None, text)
@@ -84,9 +87,9 @@ def id_text(column: pa.ChunkedArray, name: str) -> pa.Array:
     return text
 
 
-def _holds_a_point(text: pa.Array) -> bool:
-    characters = text.buffers()[2]
-    return characters is not None and bool((np.frombuffer(characters, np.uint8) == ord(".")).any())
+def _characters(text: pa.Array) -> NDArray[np.int8]:
+    """The bytes of all its cells, and perhaps more."""
+    return np.frombuffer(text.buffers()[2] or b"", np.int8)
 
 
 def _from_floats(cells: pa.Array, name: str) -> pa.Array:

@@ -41,6 +41,8 @@ class _Column:
             codes = np.array([*self._bands, UNKNOWN])[band_of(values, self._edges)]
             sentinels = [float(key) for key in self._unknown if key.removeprefix("-").replace(".", "", 1).isdecimal()]
             return np.where(np.isin(values, sentinels), UNKNOWN, codes)
+        if values.dtype.kind in "iu" and 0 <= values.min(initial=0) <= values.max(initial=0) < len(values) // 100:
+            return np.array([self.one(value) for value in range(int(values.max()) + 1)], np.intp).take(values)
         if values.dtype.kind in "fiub":
             distinct, which = np.unique(values, return_inverse=True)
             return np.array([self.one(value) for value in distinct], np.intp)[which]

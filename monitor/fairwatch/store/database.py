@@ -157,10 +157,10 @@ class Database:
     def one(self, query: str) -> tuple[Any, ...]:
         return self._connection.execute(query).fetchall()[0]
 
-    def scan(self, table: str, names: Sequence[str], where: str = "true") -> Iterator[Arrays]:
+    def scan(self, table: str, names: Sequence[str], where: str = "true", rows: int = SCAN_ROWS) -> Iterator[Arrays]:
         """The rows in pieces of bounded size. No other call may come between two pieces."""
         query = f"SELECT {self._listed(table, names)} FROM {table} WHERE {where}"
-        with self._connection.sql(query).to_arrow_reader(SCAN_ROWS) as reader:
+        with self._connection.sql(query).to_arrow_reader(rows) as reader:
             for piece in filter(len, reader):
                 yield dict(zip(names, (values.to_numpy() for values in piece.columns), strict=True))
 
@@ -170,7 +170,10 @@ class Database:
     def find(self, table: str, key: str, among: Arrays, names: Sequence[str], where: str = "true") -> Arrays:
         """The rows whose `key` is that of one of `among`, and as `position` which of them it is."""
         high, low = among[f"{key}_high"], among[f"{key}_low"]
-        position = np.flatnonzero(high | low)
+        if not self.one(f"SELECT EXISTS (FROM {table} WHERE {where})")[0]:
+            kinds = {"position": "int64", "row": "int64", **self.tables[table]}
+            return {name: np.empty(0, kinds[name]) for name in ("position", *names)}
+        position = np.flatnonzero((high | low) != 0)
         if len(position) < len(high):
             high, low = high[position], low[position]
         with self._given(pa.table({"high": high, "low": low, "position": position})):

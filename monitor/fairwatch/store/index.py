@@ -7,7 +7,7 @@ of committed rows, count only as far as a committed note says, and are made anew
 
 import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
@@ -22,7 +22,7 @@ MOST_ROWS = 2**32
 SORTED_AT_ONCE = 2**21
 
 _ROWS_PER_BUCKET = 32
-_MAPPED_BYTES = 2**25
+_PART_BYTES = 2**25
 _HALF = np.uint64(32)
 _PLACE = np.uint64(2**32 - 1)
 
@@ -78,7 +78,7 @@ class IdIndex:
         with self._mirror.open("ab") as mirror, self._path("runs").open("w+b") as new:
             mirror.truncate(rows * self._record.itemsize)
             for piece in self._database.scan("rows", self._record.names or (), where):
-                mirror.write(self._packed(piece).data)
+                mirror.write(self._packed(piece).view(np.uint8).data)
                 places = np.arange(rows, rows + length(piece), dtype=np.uint64)
                 new.write(np.sort(piece["id_high"] & ~_PLACE | places).data)
                 rows += length(piece)
@@ -86,7 +86,9 @@ class IdIndex:
             new.flush()
             _sync(mirror)
             with ExitStack() as stack, self._ids(Extent(rows, end)).open("wb") as ids:
-                spans = [(new, first, last) for first, last in pairwise(runs) if first < last]
+                spans: list[tuple[BinaryIO, int, int]] = [
+                    (new, first, last) for first, last in pairwise(runs) if first < last
+                ]
                 if old.rows:
                     spans.append((stack.enter_context(self._ids(old).open("rb")), 0, old.rows))
                 for entries in _merged(spans, rows):
@@ -107,14 +109,21 @@ class IdIndex:
         position, _, records = self._locate(among)
         return {"position": position, **{name: records[name].copy() for name in self._record.names or ()}}
 
-    def overwrite(self, rows: Arrays) -> None:
-        """Replace those of these rows that it holds."""
-        position, places, records = self._locate(rows)
-        same = records["row"] == rows["row"][position]
-        records = self._packed(rows)[position[same]]
+    def overwrite(self, pieces: Iterable[Arrays]) -> None:
+        """Replace those of these rows that it holds. It is quickest with rows in the order of their numbers."""
+        size = self._record.itemsize
         with self._mirror.open("r+b") as mirror:
-            for place, record in zip(places[same].tolist(), records, strict=True):
-                os.pwrite(mirror.fileno(), record.tobytes(), place * self._record.itemsize)
+            for rows in pieces:
+                position, places, held = self._locate(rows)
+                same = held["row"] == rows["row"][position]
+                records, places = self._packed(rows)[position[same]], places[same]
+                for which in _by_part(places, _PART_BYTES // size):
+                    first = int(places[which[0]])
+                    mirror.seek(first * size)
+                    part = bytearray(mirror.read((int(places[which[-1]]) + 1 - first) * size))
+                    np.frombuffer(part, self._record)[places[which] - first] = records[which]
+                    mirror.seek(first * size)
+                    mirror.write(part)
             _sync(mirror)
 
     def _locate(self, among: Arrays) -> tuple[NDArray[np.intp], NDArray[np.int64], NDArray[np.void]]:
@@ -174,14 +183,18 @@ def _gather(path: Path, kind: np.dtype[Any], places: NDArray[np.int64]) -> NDArr
 
     A read for each place would give up Python's lock each time, and wait behind every busy thread to get it back.
     """
-    found, order = np.empty(len(places), f"V{kind.itemsize}"), np.argsort(places, kind="stable")
-    places, step = places[order], max(_MAPPED_BYTES // kind.itemsize // mmap.PAGESIZE, 1) * mmap.PAGESIZE
+    found, step = np.empty(len(places), f"V{kind.itemsize}"), _PART_BYTES // kind.itemsize
     with path.open("rb") as file:
-        ends = np.flatnonzero(np.diff(places // step, append=-1)) + 1
-        for first, last in pairwise([0, *ends.tolist()]):
-            start = int(places[first]) // step * step
-            size = (int(places[last - 1]) + 1 - start) * kind.itemsize
-            with mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ, offset=start * kind.itemsize) as mapped:
+        for which in _by_part(places, step):
+            first = int(places[which[0]]) // mmap.PAGESIZE * mmap.PAGESIZE
+            size = (int(places[which[-1]]) + 1 - first) * kind.itemsize
+            with mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ, offset=first * kind.itemsize) as mapped:
                 mapped.madvise(mmap.MADV_RANDOM)
-                found[order[first:last]] = np.frombuffer(mapped, found.dtype)[places[first:last] - start]
+                found[which] = np.frombuffer(mapped, found.dtype).take(places[which] - first)
     return found.view(kind)
+
+
+def _by_part(places: NDArray[np.int64], step: int) -> list[NDArray[np.intp]]:
+    """For each run of `step` places that is asked for, the positions that ask for it, by rising place."""
+    order = np.argsort(places, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(places[order] // step)) + 1) if len(order) else []

@@ -212,6 +212,7 @@ class MonitorStore:
 
     def apply_retention(self, now: int) -> None:
         """Delete what is past retention, a little late so as to do it seldom; and in time, wipe it from the file."""
+        self._rows.rest()
         remove_superseded(self._folder, min(SUPERSEDED_SECONDS, (self._retention or END) / 1e6))
         if self.ledger.backfill:
             return

@@ -8,20 +8,23 @@ import logging
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairwatch.store.database import Arrays, Database, joined, length, take
 from fairwatch.store.index import MOST_ROWS, IdIndex
+from fairwatch.store.sieve import Sieve
 
 log = logging.getLogger(__name__)
 
 MOST_CORRECTED_ROWS = 2_000_000
 MOST_UNINDEXED_ROWS = 1_000_000
+BACKLOG_BATCH_ROWS = 200_000
 SCANNED_PER_LOOKUP = 100
 """A scan passes about this many rows in the time that the index takes to find one."""
 
 # DuckDB holds some kilobytes for each 2,048 rows that an update touches, until the next checkpoint.
 _FOLDED_AT_ONCE = 4_000_000
-_OVERWRITTEN_AT_ONCE = 50_000
+_OVERWRITTEN_AT_ONCE = 25_000
 
 
 class Rows:
@@ -33,6 +36,7 @@ class Rows:
         self._correctable = "corrected" in database.tables
         self._index = IdIndex(database) if "id_high" in self.columns else None
         self._can_index = True
+        self._sieve: Sieve | None = None
         self._deleted_before: int | None = None
         self._next = max(database.one(f"SELECT coalesce(max({self.column('row')}) + 1, 0) FROM rows")[0], self._indexed)
 
@@ -72,23 +76,45 @@ class Rows:
     def find(self, key: str, among: Arrays, names: Sequence[str]) -> Arrays:
         """As `Database.find`."""
         names = list(dict.fromkeys(["row", *names]))
-        if self._index and self._index.extent.rows and key == "id" and self._is_few(length(among)):
-            indexed = self._index.find(among)
-            if self._deleted_before is not None:
-                indexed = take(indexed, indexed["time"] >= self._deleted_before)
-            recent = self.database.find("rows", key, among, names, f"{self.column('row')} >= {self._indexed}")
-            found = joined([recent, indexed])
-        else:
-            found = self.database.find("rows", key, among, names)
+        found = self._find_uncorrected(key, among, names)
         if not self._correctable or not length(found):
             return found
         corrected = self.database.find("corrected", key, among, names)
         return joined([take(found, ~np.isin(found["row"], corrected["row"])), corrected])
 
+    def _find_uncorrected(self, key: str, among: Arrays, names: Sequence[str]) -> Arrays:
+        if not (self._index and self._index.extent.rows and key == "id" and self._is_few(length(among))):
+            return self.database.find("rows", key, among, names)
+        indexed = self._index.find(among)
+        if self._deleted_before is not None:
+            indexed = take(indexed, indexed["time"] >= self._deleted_before)
+        recent = self.database.find("rows", key, among, names, f"{self.column('row')} >= {self._indexed}")
+        return joined([recent, indexed])
+
+    def holds(self, among: Arrays) -> NDArray[np.bool_]:
+        """Which of these records have the id of a stored row."""
+        among, asked = {name: among[name] for name in ("id_high", "id_low")}, np.arange(length(among))
+        if len(asked) >= BACKLOG_BATCH_ROWS and self._sieve is None and self._next:
+            sieve = Sieve()
+            for piece in self.database.scan("rows", ["id_high"]):
+                sieve.add(piece["id_high"])
+            self._sieve = sieve
+        if self._sieve:
+            asked = np.flatnonzero(self._sieve.may_hold(among["id_high"]))
+        held = np.zeros(length(among), np.bool_)
+        held[asked[self._find_uncorrected("id", take(among, asked), ["row"])["position"]]] = True
+        return held
+
+    def rest(self) -> None:
+        """Let go of what only a backlog needs."""
+        self._sieve = None
+
     def _is_few(self, lookups: int) -> bool:
-        return lookups * SCANNED_PER_LOOKUP < self._next
+        return lookups < BACKLOG_BATCH_ROWS and lookups * SCANNED_PER_LOOKUP < self._next
 
     def insert(self, records: Arrays) -> None:
+        if self._sieve:
+            self._sieve.add(records["id_high"])
         first, self._next = self._next, self._next + length(records)
         self.database.insert("rows", {**records, "row": np.arange(first, self._next)})
 
@@ -130,9 +156,8 @@ class Rows:
             database.update_from("rows", "corrected", self._changeable(), where)
             database.checkpoint()
         if self._index and self._index.extent.rows:
-            for piece in database.scan("corrected", list(self.columns), f"{row} < {self._indexed}"):
-                for start in range(0, length(piece), _OVERWRITTEN_AT_ONCE):
-                    self._index.overwrite(take(piece, slice(start, start + _OVERWRITTEN_AT_ONCE)))
+            indexed = f"{row} < {self._indexed} ORDER BY {row}"
+            self._index.overwrite(database.scan("corrected", list(self.columns), indexed, _OVERWRITTEN_AT_ONCE))
         database.delete("corrected", "true")
         database.checkpoint()
 

@@ -48,8 +48,7 @@ class Writer:
         """Of rows with one id the first stands, but a repeat may bring or correct the label."""
         repeats: Arrays = {}
         if "id_high" in self._columns:
-            fresh = _one_of_each(records, "id", last=False)
-            fresh[self._rows.find("id", records, [])["position"]] = False
+            fresh = _one_of_each(records, "id", last=False) & ~self._rows.holds(records)
             if not fresh.all():
                 repeats, records = take(records, ~fresh), take(records, fresh)
         self.repeated += length(repeats)
