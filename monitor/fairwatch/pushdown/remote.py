@@ -26,6 +26,7 @@ MOST_CELLS = 1_000_000
 """In one answer."""
 _CROSSED_ATTRIBUTES = 4
 _FEW_GROUPS = 50
+_FEW_GROUPS_BY_TIME = 12
 _ANSWERS_TO_KEEP = 24
 _RECENT = 3_600_000_000
 
@@ -80,6 +81,8 @@ class Remote:
         self._groups = list(map(group_column, monitor.protected))[:_CROSSED_ATTRIBUTES]
         self._outcomes = [name for name in outcomes if not self._layout.is_wide([name])]
         starts = [now + 1 - round(each.length.total_seconds() * 1e6) for each in monitor.windows if each.length]
+        self._edges = (*(start - 1 for start in starts), now)
+        """Those of the spans that the alerts ask for."""
         names, cuts = (*self._groups, *self._outcomes, "joined"), (*cuts, *starts, now - _RECENT, now + 1)
         request = Request(names, self._start, END, cuts=cuts, timeless=True)
         self._surveying = Grouping(self._rows, request)
@@ -172,10 +175,17 @@ class Remote:
         for answer in (self._survey, *self._answers):
             if (cells := answer.serving(request)) is not None:
                 return cells
-        # Each query is a pass over the rows, so one is made to serve several attributes where that costs few cells.
-        groups = self._groups if self._crossed <= _FEW_GROUPS and not bucket else ()
-        more = [*groups, *self._outcomes, "joined"] if names else []
-        return self._ask(replace(request, names=tuple(dict.fromkeys([*names, *more]))))
+        cells = self._ask(self._widened(request) if names else request)
+        return cells.take(cells["time"] < request.end)
+
+    def _widened(self, request: Request) -> Request:
+        """Each query is a pass over the rows, so one is made to serve later requests where that costs few cells."""
+        few = self._crossed <= (_FEW_GROUPS_BY_TIME if request.bucket else _FEW_GROUPS)
+        names = tuple(dict.fromkeys([*request.names, *(self._groups if few else ()), *self._outcomes, "joined"]))
+        if not request.bucket:
+            return replace(request, names=names)
+        end = END if self.outline.rows.sum() <= MOST_CELLS else request.end
+        return replace(request, names=names, end=end, cuts=(*self._edges, request.end))
 
     def step(self, start: int, end: int, *, exact: bool = False) -> float:
         """The grid that the scores of a span are rounded to, or 0. The rule is the store's."""
