@@ -1,4 +1,3 @@
-import csv
 import sqlite3
 import time
 from contextlib import closing, contextmanager
@@ -10,8 +9,9 @@ from fairwatch.daemon.fleet import Fleet
 from fairwatch.history.database import HOUR, MINUTE, History, Point
 from fairwatch.history.readings import shown
 from fairwatch.plugin import InputError
-from support.daemon import audit, run_cli, write_config
+from support.daemon import audit, write_config
 from support.predictions import DAY, log, monitor
+from support.reports import report
 
 UNFAIR = {"Female": 0.2, "Male": 0.5}
 MIDNIGHT = time.time() // DAY * DAY
@@ -26,18 +26,6 @@ def running(folder, **settings):
 def cycle(runner, seconds):
     snapshot = runner.cycle(int(seconds * 1e6))
     assert not snapshot.problems and not snapshot.health.failing
-
-
-def report(folder, *options):
-    """The four-fifths table's people and selected, by attribute and group; and the notes."""
-    result = run_cli("report", folder / "fairwatch.yml", "--out", folder / "out.csv", *options)
-    assert result.exit_code == 0, result.stderr
-    with (folder / "out.csv").open(encoding="utf-8-sig", newline="") as file:
-        rows = list(csv.DictReader(file))
-    counts = {
-        row["category"]: (int(row["people"]), int(row["selected"])) for row in rows if row["table"] == "four_fifths"
-    }
-    return counts, " ".join(row["note"] for row in rows if row["table"] == "note")
 
 
 def date(days_ago):
@@ -66,8 +54,10 @@ def test_readings_alerts_and_settings_outlive_the_rows_and_a_restart(tmp_path):
 def test_a_log_older_than_the_retention_is_reported_as_audit_reads_it(tmp_path):
     log(tmp_path / "loans.csv", MIDNIGHT - 100 * DAY, MIDNIGHT, UNFAIR, size=1000)
     write_config(tmp_path, monitor(protected=["sex", "race"], label="repaid", metrics=None))
-    counts, notes = report(tmp_path)
+    counts, notes = report(tmp_path, "--no-reread")
     assert counts["Female"] == (1000, 200) and "rest on daily cells" in notes
+    again, notes = report(tmp_path)
+    assert again == counts and "were read again" in notes and "daily cells" not in notes
     flags = ["--protected", "sex", "--protected", "race", "--score", "score", "--threshold", "0.5"]
     rates = [each for each in audit(tmp_path / "loans.csv", *flags)["readings"] if each["metric"] == "selection_rate"]
     assert counts == {each["group"]: (each["rows"], each["details"]["count"]) for each in rates}
@@ -78,7 +68,9 @@ def test_a_period_is_exact_on_stored_rows_and_widens_to_whole_days_on_daily_cell
     write_config(tmp_path, monitor(retention="10d"))
     counts, notes = report(tmp_path, "--from", f"{date(3)}T06:00", "--to", date(2))
     assert (counts["Male"][0], "daily cells" in notes) == (18, False)
-    counts, notes = report(tmp_path, "--from", f"{date(30)}T06:00", "--to", f"{date(2)}T06:00")
+    period = "--from", f"{date(30)}T06:00", "--to", f"{date(2)}T06:00"
+    assert report(tmp_path, *period)[0]["Male"][0] == 28 * 24
+    counts, notes = report(tmp_path, *period, "--no-reread")
     assert (counts["Male"][0], "widened to whole days" in notes) == (28 * 24 + 6, True)
 
 
@@ -88,7 +80,7 @@ def test_each_row_counts_once_as_retention_moves_through_the_days(tmp_path):
         for step in range(20):
             log(tmp_path / "loans.csv", start + step * DAY / 4, start + (step + 1) * DAY / 4, UNFAIR, size=10)
             cycle(runner, start + (step + 1) * DAY / 4 + 1)
-    assert report(tmp_path)[0] == {"Female": (200, 40), "Male": (200, 100)}
+    assert report(tmp_path)[0] == report(tmp_path, "--no-reread")[0] == {"Female": (200, 40), "Male": (200, 100)}
 
 
 def test_days_survive_new_settings_whose_source_has_lost_them(tmp_path):
@@ -107,6 +99,8 @@ def test_days_survive_new_settings_whose_source_has_lost_them(tmp_path):
 def test_with_a_retention_under_a_day_the_report_says_what_is_missing(tmp_path):
     log(tmp_path / "loans.csv", MIDNIGHT - 3 * DAY, time.time(), UNFAIR)
     write_config(tmp_path, monitor(windows=["6h"]) | {"retention": "6h"})
+    assert report(tmp_path)[0]["Male"] == (200, 100)
+    (tmp_path / "loans.csv").unlink()
     counts, notes = report(tmp_path)
     assert counts["Male"][0] < 20 and "keeps no daily cells" in notes
 

@@ -47,7 +47,7 @@ def test_the_daemon_s_report_keeps_hostile_names_as_text_and_fits_a_phone(browse
         file.write("2026-01-01,Male,A,<b>high</b>,1,1\n")
     config = write_config(tmp_path, monitor(protected=["sex", "race"], label="repaid", features="income", metrics=None))
     out = tmp_path / "report.html"
-    assert run_cli("report", config, "--out", out, "--exclude-small", HOSTILE[0]).exit_code == 0
+    assert run_cli("report", config, "--out", out, "--no-reread", "--exclude-small", HOSTILE[0]).exit_code == 0
     browser.resize(360)
     browser.get(out.as_uri())
     assert {" ".join(name.split()) for name in HOSTILE} <= {row[0] for row in browser.table(".four_fifths")}

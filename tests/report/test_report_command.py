@@ -85,6 +85,6 @@ def test_a_mistake_gets_one_message_and_no_file(config, options, message):
 def test_every_kind_of_monitor_has_a_report_beyond_its_retention(tmp_path, settings, expected):
     log(tmp_path / "loans.csv", time.time() - 5 * DAY, time.time() - 60, {"F": 0.3, "M": 0.5}, a=0.25, b=0.75)
     out = tmp_path / "report.html"
-    result = run_cli("report", write_config(tmp_path, monitor(metrics=None, **settings)), "--out", out)
+    result = run_cli("report", write_config(tmp_path, monitor(metrics=None, **settings)), "--out", out, "--no-reread")
     assert result.exit_code == 0 and "rest on daily cells" in result.stderr
     assert expected in out.read_text()

@@ -37,9 +37,18 @@ def _time(_context: click.Context, _option: click.Parameter, text: str | None) -
 @click.option("--from", "start", metavar="TIME", callback=_time, help="The start, such as 2026-01-01. UTC by default.")
 @click.option("--to", "end", metavar="TIME", callback=_time, help="The end, which is not included: 2026-04-01 for Q1.")
 @click.option("--monitor", "monitors", metavar="NAME", multiple=True, help="Only this monitor. Repeatable.")
+@click.option(
+    "--no-reread", is_flag=True, help="Past the retention, use daily cells and do not read the sources again."
+)
 @table_options
 def command(
-    config: Path, out: Path, start: int | None, end: int | None, monitors: tuple[str, ...], **options: str | None
+    config: Path,
+    out: Path,
+    start: int | None,
+    end: int | None,
+    monitors: tuple[str, ...],
+    no_reread: bool,
+    **options: str | None,
 ) -> None:
     """Write the audit report for a period; by default, all of time.
 
@@ -55,7 +64,16 @@ def command(
     if out.exists() and out.samefile(config):
         raise InputError(f"{out} is the configuration; write the report to another file")
     with logging_to_stderr(loaded, logging.ERROR):
-        made = perform(loaded, "report", monitors=list(monitors), start=start, end=end, csv=csv, options=options)
+        made = perform(
+            loaded,
+            "report",
+            monitors=list(monitors),
+            start=start,
+            end=end,
+            csv=csv,
+            reread=not no_reread,
+            options=options,
+        )
     with replacing(out) as scratch:
         # The byte order mark makes Excel read the file as UTF-8.
         scratch.write_bytes(made["text"].encode("utf-8-sig" if csv else "utf-8"))

@@ -1,11 +1,13 @@
 """What commands can ask of the state. Arguments and results are JSON."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from fairwatch.daemon.fleet import Fleet
+from fairwatch.daemon.rereading import read_again
 from fairwatch.plugin import Json
 from fairwatch.report.action import report
 from fairwatch.store.backup import copy_monitor, new_backup
@@ -39,4 +41,4 @@ def backup(fleet: Fleet, *, out: str) -> Json:
         return sorted(path.name for path in monitors.iterdir())
 
 
-ACTIONS: dict[str, Callable[..., Json]] = {"forget": forget, "backup": backup, "report": report}
+ACTIONS: dict[str, Callable[..., Json]] = {"forget": forget, "backup": backup, "report": partial(report, read_again)}

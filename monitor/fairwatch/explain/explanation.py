@@ -31,6 +31,8 @@ class Comparison:
     group: str
     reference: str
     repeats: float = 1.0
+    looks: int = 1
+    """Among how many pairs of periods these were chosen for their difference."""
 
     @property
     def _gap(self) -> Gap:
@@ -99,7 +101,7 @@ class Comparison:
         """Bonferroni's share for each claim. Every pair of groups counts, since people look at the worst one."""
         claims = 1 + sum(len(names) + 2 for names, _ in self._segments.values()) + len(self.after.columns.features)
         groups = len(self.after.groups(self.attribute).names)
-        return ALPHA / (claims * groups * (groups - 1) / 2)
+        return ALPHA / (self.looks * claims * groups * (groups - 1) / 2)
 
     def _decompose(self, sums: Floats) -> Decomposition:
         return decompose(self._gap.strata(sums), ratio=self._gap.ratio, alpha=self._alpha, repeats=self.repeats)

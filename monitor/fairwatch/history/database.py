@@ -32,8 +32,8 @@ CREATE TABLE alerts (
     configuration INTEGER NOT NULL, PRIMARY KEY (time, metric, attribute, group_name, state)
 );
 CREATE TABLE days (
-    day INTEGER PRIMARY KEY, people REAL NOT NULL, digest TEXT NOT NULL, configuration INTEGER NOT NULL,
-    cells BLOB NOT NULL
+    day INTEGER NOT NULL, people REAL NOT NULL, digest TEXT NOT NULL, configuration INTEGER NOT NULL,
+    meaning TEXT NOT NULL, cells BLOB NOT NULL, PRIMARY KEY (day, meaning)
 );
 PRAGMA user_version = {FORMAT};
 COMMIT;
@@ -75,6 +75,8 @@ class Day(NamedTuple):
     people: float
     digest: str
     configuration: int
+    meaning: str
+    """A day can be kept once for each meaning."""
 
 
 class History:
@@ -142,10 +144,12 @@ class History:
                     {"slot": slot, "before": now - age},
                 )
 
-    def save_days(self, days: Sequence[tuple[Day, bytes]]) -> None:
+    def save_days(self, days: Sequence[tuple[Day, bytes]], superseded: Iterable[Day]) -> None:
         with self._open(create=True) as database:
+            keys = [(day.day, day.meaning) for day in superseded]
+            database.executemany("DELETE FROM days WHERE (day, meaning) = (?, ?)", keys)
             rows = [(*day, cells) for day, cells in days]
-            database.executemany("INSERT OR REPLACE INTO days VALUES (?, ?, ?, ?, ?)", rows)
+            database.executemany("INSERT OR REPLACE INTO days VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     def configurations(self) -> list[Configuration]:
         with self._open() as database:
@@ -174,12 +178,12 @@ class History:
             query = "SELECT * FROM alerts WHERE time >= ? AND time < ? ORDER BY time, rowid"
             return [Alert(*row) for row in database.execute(query, (start, end))]
 
-    def days(self) -> dict[int, Day]:
+    def days(self) -> list[Day]:
         with self._open() as database:
-            rows = database.execute("SELECT day, people, digest, configuration FROM days ORDER BY day")
-            return {row[0]: Day(*row) for row in rows}
+            rows = database.execute("SELECT day, people, digest, configuration, meaning FROM days ORDER BY day")
+            return [Day(*row) for row in rows]
 
-    def cells_of(self, days: Iterable[Day]) -> Iterator[bytes]:
+    def cells_of(self, day: Day) -> bytes:
         with self._open() as database:
-            for day in days:
-                yield database.execute("SELECT cells FROM days WHERE day = ?", (day.day,)).fetchall()[0][0]
+            query = "SELECT cells FROM days WHERE (day, meaning) = (?, ?)"
+            return bytes(database.execute(query, (day.day, day.meaning)).fetchall()[0][0])

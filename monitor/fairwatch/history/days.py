@@ -18,6 +18,7 @@ from fairwatch.evaluate.cells import Cells
 from fairwatch.evaluate.layout import Layout, group_column
 from fairwatch.evaluate.vocabulary import Vocabulary
 from fairwatch.history.database import DAY, Day, History
+from fairwatch.history.meaning import Meaning
 
 if TYPE_CHECKING:
     from fairwatch.store.monitor import MonitorStore
@@ -75,21 +76,25 @@ def _by_day(cells: Cells) -> dict[int, Cells]:
     return {day: plain.take(chosen) for day, chosen in zip(days.tolist(), np.split(order, starts[1:]), strict=False)}
 
 
-def outlines(store: MonitorStore) -> dict[int, Cells]:
+def outlines(store: MonitorStore, start: int | None = None, end: int | None = None) -> dict[int, Cells]:
     """For each day that the store has rows of, the few counts that any new row, label or join would change."""
     layout = store.layout
     outcomes = [name for name in ("decision", "labelled", "label") if name in layout.names]
     groups = [group_column(name) for name in store.columns.protected][:MAX_CROSSED_ATTRIBUTES]
-    return _by_day(store.buckets([*groups, *(name for name in outcomes if not layout.is_wide([name]))], DAY))
+    names = [*groups, *(name for name in outcomes if not layout.is_wide([name]))]
+    return _by_day(store.buckets(names, DAY, start, end))
 
 
-def store_prevails(store: MonitorStore, now: int, held: Cells, kept: Day | None) -> bool:
-    """Whether the store's rows of a day are a better record than its daily cells. Retention may have taken some."""
+def at_least(people: float, others: float) -> bool:
+    """Sums of weights differ in their last digits with the order of the rows."""
+    return bool(people >= others * (1 - 1e-9))
+
+
+def is_whole(store: MonitorStore, now: int, day: Day) -> bool:
+    """Whether retention cannot have taken any of the day's rows."""
     keep_for, deleted_before = store.columns.keep_for, store.ledger.deleted_before
     cuts = [deleted_before, None if keep_for is None else now - keep_for.total_seconds() * 1e6]
-    if kept is None or all(cut is None or cut <= kept.day for cut in cuts):
-        return True
-    return bool(held.weight.sum() >= kept.people * (1 - 1e-9))
+    return all(cut is None or cut <= day.day for cut in cuts)
 
 
 def _digest(outline: Cells, configuration: int) -> str:
@@ -104,13 +109,17 @@ def _names(vocabulary: Vocabulary, columns: Columns, tables: Sequence[Cells]) ->
 
 
 def copy_days(history: History, store: MonitorStore, now: int, configuration: int) -> None:
-    """Copy each day that has changed. Copying a day twice does no harm."""
-    kept, changed = history.days(), []
+    """Copy each day that has changed. Copying a day twice does no harm.
+
+    Cells of another meaning stay, so that a mistake in the settings destroys none, unless these count the same rows.
+    """
+    meaning, versions, changed = Meaning.of(store), history.days(), []
+    kept = {day.day: day for day in versions if day.meaning == meaning.text}
+    same_rows = [day for day in versions if Meaning.parse(day.meaning).rows == meaning.rows]
     for start, outline in outlines(store).items():
-        day = Day(start, float(outline.weight.sum()), _digest(outline, configuration), configuration)
-        if store_prevails(store, now, outline, kept.get(start)) and (
-            start not in kept or kept[start].digest != day.digest
-        ):
+        day = Day(start, float(outline.weight.sum()), _digest(outline, configuration), configuration, meaning.text)
+        old = kept.get(start)
+        if not old or (old.digest != day.digest and (is_whole(store, now, day) or at_least(day.people, old.people))):
             changed.append(day)
     for at in range(0, len(changed), _DAYS_AT_ONCE):
         batch = changed[at : at + _DAYS_AT_ONCE]
@@ -120,4 +129,5 @@ def copy_days(history: History, store: MonitorStore, now: int, configuration: in
         for day in batch:
             cells = [table[day.day] for table in tables]
             packed.append((day, DailyCells(cells, _names(store.vocabulary, store.columns, cells)).pack()))
-        history.save_days(packed)
+        people = {day.day: day.people for day in batch}
+        history.save_days(packed, [old for old in same_rows if at_least(people.get(old.day, -1), old.people)])

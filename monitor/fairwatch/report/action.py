@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,10 +12,11 @@ from fairwatch.evaluate.tallies import Tallies
 from fairwatch.evaluate.vocabulary import list_values
 from fairwatch.history.database import FOREVER, History
 from fairwatch.history.period import PastPeriod
-from fairwatch.history.stage import keeps_daily_cells
 from fairwatch.page import words
 from fairwatch.page.timeline import timeline
 from fairwatch.plugin import InputError, Json
+from fairwatch.report import caveats
+from fairwatch.report.caveats import date
 from fairwatch.report.html import report_html
 from fairwatch.report.spreadsheet import tables_csv
 from fairwatch.report.subject import Past, Subject
@@ -27,16 +29,37 @@ if TYPE_CHECKING:
 
 
 def report(
-    fleet: Fleet, *, monitors: Sequence[str], start: int | None, end: int | None, csv: bool, options: Json
+    read_again: Callable[[Fleet, Runner], AbstractContextManager[MonitorStore]],
+    fleet: Fleet,
+    *,
+    monitors: Sequence[str],
+    start: int | None,
+    end: int | None,
+    csv: bool,
+    reread: bool,
+    options: Json,
 ) -> dict[str, Json]:
     """The file's `text`, and `notes` for the terminal. Without `monitors`, it covers them all."""
     runners = dict(fleet.runners)
     for name in monitors:
         if name not in runners:
             raise InputError(f"there is no monitor {name!r}; there are {list_values(list(runners))}")
-    subjects = [
-        _subject(runners[name], start, end, TableOptions(**options)) for name in dict.fromkeys(monitors or runners)
-    ]
+    subjects, choices = [], TableOptions(**options)
+    for runner in (runners[name] for name in dict.fromkeys(monitors or runners)):
+        for role in ("sex", "race"):
+            choices.attribute(role, runner.monitor)
+        if runner.snapshot.time is None:
+            runner.cycle()
+        with runner.exclusive() as store:
+            wanted = _starts_before_rows(store, start)
+        with ExitStack() as stack:
+            again: MonitorStore | str = "their rows were still stored" if reread else "`--no-reread` was given"
+            try:
+                if wanted and reread:
+                    again = stack.enter_context(read_again(fleet, runner))
+            except InputError as error:
+                again = str(error).rstrip(".")
+            subjects.append(_subject(runner, start, end, choices, again))
     notes = [
         f"{subject.name}: {note}"
         for subject in subjects
@@ -45,15 +68,19 @@ def report(
     return {"text": tables_csv(subjects) if csv else report_html(subjects), "notes": notes}
 
 
-def _subject(runner: Runner, start: int | None, end: int | None, options: TableOptions) -> Subject:
+def _starts_before_rows(store: MonitorStore, start: int | None) -> bool:
+    cut = store.ledger.deleted_before
+    return cut is not None and (start is None or start < cut)
+
+
+def _subject(
+    runner: Runner, start: int | None, end: int | None, options: TableOptions, again: MonitorStore | str
+) -> Subject:
+    """`again` is what the sources have now, or why they were not read."""
     monitor, history = runner.setup.monitor, History(runner.setup.folder)
-    for role in ("sex", "race"):
-        options.attribute(role, monitor)
-    if runner.snapshot.time is None:
-        runner.cycle()
+    reread = None if isinstance(again, str) else again
     with runner.exclusive() as store:
-        now = time.time_ns() // 1000
-        period = PastPeriod(store, history, now, start, end)
+        period = PastPeriod(store, history, time.time_ns() // 1000, (start, end), reread)
         tallies = Tallies(monitor, period.vocabulary, period)
         evaluation = runner.evaluator.evaluate(tallies, monitor=monitor.name, window="report", origin=monitor.name)
         if evaluation.no_data:
@@ -70,15 +97,16 @@ def _subject(runner: Runner, start: int | None, end: int | None, options: TableO
             options=options,
             rows_read=sum(feed.rows_read for feed in feeds if feed.feed == "predictions"),
             set_aside=[(reason, *entry) for feed in feeds for reason, entry in feed.set_aside.items()],
-            caveats=list(_caveats(runner, store, history, period, (start, end))),
+            caveats=[
+                *caveats.of_meaning(period),
+                *caveats.of_daily_cells(period, (start, end), reread is not None),
+                *(caveats.of_deleted_rows(period, store, again) if _starts_before_rows(store, start) else ()),
+                *caveats.of_sources(runner.snapshot),
+            ],
         )
         subject.gather()
     subject.past = _past(runner, history, period, subject)
     return subject
-
-
-def _date(day: int) -> str:
-    return f"{words.moment(day / 1e6):%Y-%m-%d}"
 
 
 def _period_text(period: PastPeriod) -> str:
@@ -88,54 +116,15 @@ def _period_text(period: PastPeriod) -> str:
         for word, at in (("from", period.start), ("up to, and not including,", period.end))
         if at is not None
     ]
-    held = f" (rows on {len(days):,} of the days from {_date(days[0])} to {_date(days[-1])})" if days[1:] else ""
-    return (" ".join(asked) or "all time") + (held or "".join(f" (rows on {_date(day)})" for day in days))
-
-
-def _caveats(
-    runner: Runner, store: MonitorStore, history: History, period: PastPeriod, asked: tuple[int | None, int | None]
-) -> Iterator[str]:
-    snapshot, days = runner.snapshot, period.days
-    if days:
-        yield (
-            f"The rows of {len(days):,} of the days, from {_date(days[0].day)} to {_date(days[-1].day)}, are no longer "
-            "stored. Their figures rest on daily cells: exact counts for whole UTC days, with the labels that had come "
-            "by the time the rows were deleted, and without features or ranked lists."
-        )
-        if (period.start, period.end) != asked:
-            yield "The period was widened to whole days, since a day's cells cannot be cut."
-        settings = {each.id: each.settings for each in history.configurations()}
-        if earlier := sorted(
-            {day.configuration for day in days if settings[day.configuration] != settings[max(settings)]}
-        ):
-            yield (
-                f"Some of those days were counted under other settings (configuration {', '.join(map(str, earlier))}). "
-                "They keep the decisions, labels and weights of that time; an attribute or band that was not recorded "
-                "then counts as unknown."
-            )
-    cut = store.ledger.deleted_before
-    if cut is not None and (period.start is None or period.start < cut):
-        if not keeps_daily_cells(store.columns.keep_for):
-            yield (
-                f"Rows from before {words.when(cut / 1e6)} were deleted and are missing here: "
-                "a retention of less than a day keeps no daily cells."
-            )
-        if expired := store.ledger.totals("predictions").expired:
-            yield f"{expired:,} rows arrived when their time was already past retention, and are not counted."
-    if snapshot.error:
-        yield f"The last cycle failed, so rows may be missing: {snapshot.error}"
-    for feed in snapshot.feeds:
-        if feed.error:
-            yield f"The source of {feed.feed} is failing, so rows may be missing: {feed.error}"
-        elif feed.backlog:
-            yield f"The source of {feed.feed} has not been read to its end yet, so rows are missing."
+    held = f" (rows on {len(days):,} of the days from {date(days[0])} to {date(days[-1])})" if days[1:] else ""
+    return (" ".join(asked) or "all time") + (held or "".join(f" (rows on {date(day)})" for day in days))
 
 
 def _past(runner: Runner, history: History, period: PastPeriod, subject: Subject) -> Past:
     start, end = -FOREVER if period.start is None else period.start, FOREVER if period.end is None else period.end
     alerts, known = history.alerts(end=end), history.configurations()
     before = {(alert.metric, alert.attribute, alert.group): alert for alert in alerts if alert.time < start}
-    used = {day.configuration for day in period.days}
+    used = {day.configuration for day in (*period.days, *period.left_out)}
     ends = [*(each.since for each in known[1:]), FOREVER]
     # The latest settings are those that the report's own figures are made with.
     configurations = [
