@@ -2,6 +2,7 @@
 
 import logging
 import ssl
+import sys
 import threading
 from wsgiref.types import WSGIApplication
 
@@ -17,6 +18,8 @@ log = logging.getLogger(__name__)
 
 _THREADS = 16
 _MAX_HEADER_BYTES = 2**16
+# A request gives up Python's lock at each read and write, and may wait this long for each busy thread to get it back.
+_SWITCH_SECONDS = 0.001
 
 
 def tls_adapter(loaded: LoadedConfig) -> BuiltinSSLAdapter | None:
@@ -59,6 +62,7 @@ class HttpServer:
         self.url = (
             f"{'https' if loaded.config.tls else 'http'}://{Address(listen.host, int(self._server.bind_addr[1]))}"
         )
+        sys.setswitchinterval(_SWITCH_SECONDS)
         threading.Thread(target=self._server.serve, name="http", daemon=True).start()
 
     def close(self) -> None:

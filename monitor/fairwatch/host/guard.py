@@ -14,6 +14,11 @@ T = TypeVar("T")
 
 _LONGEST_MESSAGE = 2000
 
+# Threads that all compute only fight over Python's lock, and a scrape waits behind each of them. So calls take turns,
+# and one that is slow or hangs loses its turn and goes on beside the next.
+_TURN = threading.Lock()
+_TURN_SECONDS = 0.05
+
 
 class PluginError(Exception):
     """A plugin raised, hung or returned nonsense."""
@@ -38,7 +43,10 @@ class Guard:
     def call(self, function: Callable[[], T]) -> T:
         """Run one function and give the thread up. An InputError passes through; any other failure is a PluginError."""
         try:
-            return self.result(self.submit(function))
+            with _TURN:
+                future = self.submit(function)
+                wait([future], min(_TURN_SECONDS, self.timeout))
+            return self.result(future)
         finally:
             self.release()
 

@@ -21,14 +21,15 @@ def concave_vertices(x: Floats, y: Floats, ends: NDArray[np.bool_] | None = None
     """
     kept = np.arange(len(x))
     for _ in range(_VECTOR_PASSES):
-        run, rise = np.diff(x), np.diff(y)
-        corner = np.ones(len(x), np.bool_)
+        run, rise = x[1:] - x[:-1], y[1:] - y[:-1]
+        corner = np.empty(len(x), np.bool_)
+        corner[0] = corner[-1] = True
         np.greater(rise[:-1] * run[1:], rise[1:] * run[:-1], out=corner[1:-1])
         if ends is not None:
             corner |= ends[kept]
-        if corner.all():
+        corners = corner.nonzero()[0]
+        if len(corners) == len(x):
             return kept
-        corners = np.flatnonzero(corner)
         kept, x, y = kept[corners], x[corners], y[corners]
     # Passes usually halve the points, but a long arc before a jump loses only one to each.
     fixed = np.zeros(len(kept), np.bool_) if ends is None else ends[kept]

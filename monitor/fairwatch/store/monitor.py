@@ -1,9 +1,7 @@
 """One monitor's stored rows. A batch, its cursor and its totals are committed together or not at all."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
 from typing import NamedTuple
 
 from fairwatch.config.monitor import Monitor
@@ -14,31 +12,17 @@ from fairwatch.ingest.recorder import Feed, Recorded
 from fairwatch.plugin import Batch, Cursor, Json
 from fairwatch.store.database import Arrays, length, take
 from fairwatch.store.forgotten import Forgotten
-from fairwatch.store.generations import SUPERSEDED_SECONDS, open_current, remove_superseded
+from fairwatch.store.generations import open_current, remove_superseded
 from fairwatch.store.ledger import FeedTotals, Ledger
 from fairwatch.store.meaning import Origin
-from fairwatch.store.periods import (
-    BEGINNING,
-    END,
-    MovingWindow,
-    StoredPeriod,
-    stored_names,
-    summed,
-)
+from fairwatch.store.periods import BEGINNING, END, MovingWindow, StoredPeriod, stored_names, summed
+from fairwatch.store.retention import HOUR, Retention, is_overdue, needs_wiping
 from fairwatch.store.rows import Rows
 from fairwatch.store.state import State
 from fairwatch.store.writer import Writer
 
-log = logging.getLogger(__name__)
-
 BACKFILL = "backfill"
 """The cursor with which deleted predictions are read again."""
-
-_HOUR = 3_600_000_000
-
-
-def _micros(duration: timedelta | None) -> int | None:
-    return None if duration is None else duration // timedelta(microseconds=1)
 
 
 class Arrivals(NamedTuple):
@@ -55,7 +39,7 @@ class MonitorStore:
         self.layout = Layout(monitor)
         self.database = open_current(state, monitor, origins)
         self._folder = state.monitor_folder(monitor.name)
-        self._retention = _micros(monitor.keep_for)
+        self._retention = Retention(monitor)
         self._windows: dict[str, MovingWindow] = {}
         try:
             self._rows = Rows(self.database)
@@ -141,7 +125,7 @@ class MonitorStore:
         if self._span is None or self._span[1] <= now:
             return self._span and self._span[1]
         newest = f"max({self._rows.column('time')})"
-        recent = self._rows.aggregate(newest, self._between(now - _HOUR, now + 1))
+        recent = self._rows.aggregate(newest, self._between(now - HOUR, now + 1))
         return self._rows.aggregate(newest, self._between(None, now + 1)) if recent is None else recent
 
     def _stored_span(self) -> tuple[int, int] | None:
@@ -199,53 +183,29 @@ class MonitorStore:
 
     def _follow_retention(self, origins: Mapping[Feed, Origin]) -> None:
         """A retention that has grown wants back the rows that were deleted, where the source still has them."""
-        ledger = self.ledger
-        if ledger.retention is None or (self._retention is not None and self._retention <= ledger.retention):
-            return
-        if self.columns.time and origins["predictions"].replayable:
+        if self._retention.has_grown(self.ledger) and self.columns.time and origins["predictions"].replayable:
             rewound = ["labels"] if "labels" in origins and origins["labels"].replayable else []
-            self._save(replace(ledger, retention=None, backfill=True), rewound)
+            self._save(replace(self.ledger, retention=None, backfill=True), rewound)
 
     def finish_backfill(self) -> None:
         self._rows.drop_index()
         self._save(replace(self.ledger, backfill=False, deleted_before=None), [BACKFILL])
 
     def apply_retention(self, now: int) -> None:
-        """Delete what is past retention, a little late so as to do it seldom; and in time, wipe it from the file."""
+        """Delete what is past retention; and in time, wipe it from the file."""
         self._rows.rest()
-        remove_superseded(self._folder, min(SUPERSEDED_SECONDS, (self._retention or END) / 1e6))
+        remove_superseded(self._folder, self._retention.superseded_seconds)
         if self.ledger.backfill:
             return
-        people, retention = self.columns.demographics, self._retention_in_force(now)
-        lives = {
-            "rows": retention,
-            "labels": retention,
-            "people": _micros(people.retention) if people else None,
-        }
-        kept_for = {table: life for table, life in lives.items() if life is not None and table in self.database.tables}
-        for table, life in kept_for.items():
-            oldest = self._oldest(table)
-            if oldest is not None and oldest < now - life - min(life // 100, _HOUR):
+        ledger, lives = self._retention.lives(self.ledger, now)
+        if ledger != self.ledger:
+            self._save(ledger)
+        lives = {table: life for table, life in lives.items() if table in self.database.tables}
+        for table, life in lives.items():
+            if is_overdue(self._oldest(table), life, now):
                 self._delete_before(table, now - life, now)
-        ledger = self.ledger
-        if ledger.unwiped_since is not None and (
-            now - ledger.unwiped_since >= min([24 * _HOUR, *(life // 2 for life in kept_for.values())])
-            or 2 * ledger.unwiped_rows >= self._rows.count()
-        ):
+        if needs_wiping(self.ledger, lives.values(), now, self._rows.count):
             self._wipe()
-
-    def _retention_in_force(self, now: int) -> int | None:
-        """The default retention follows the windows, so a typo in one must not delete rows at once."""
-        ledger, wanted = self.ledger, self._retention or END
-        if self.columns.retention is None and wanted < ledger.longest_retention:
-            if ledger.shrunk_at is None:
-                self._save(ledger := replace(ledger, shrunk_at=now))
-                log.warning("the windows are shorter: older rows go in 7 days", extra={"monitor": self.columns.name})
-            if now < (ledger.shrunk_at or now) + SUPERSEDED_SECONDS * 10**6:
-                return None if ledger.longest_retention == END else ledger.longest_retention
-        if (ledger.longest_retention, ledger.shrunk_at) != (wanted, None):
-            self._save(replace(ledger, longest_retention=wanted, shrunk_at=None))
-        return self._retention
 
     def _oldest(self, table: str) -> int | None:
         if table == "rows":

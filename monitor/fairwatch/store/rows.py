@@ -23,7 +23,7 @@ SCANNED_PER_LOOKUP = 100
 """A scan passes about this many rows in the time that the index takes to find one."""
 
 # DuckDB holds some kilobytes for each 2,048 rows that an update touches, until the next checkpoint.
-_FOLDED_AT_ONCE = 4_000_000
+_FOLDED_AT_ONCE = 2**20
 _OVERWRITTEN_AT_ONCE = 25_000
 
 
