@@ -1,5 +1,7 @@
 """What is particular to the spark source."""
 
+import time
+
 import pytest
 from pydantic import ValidationError
 
@@ -52,8 +54,10 @@ class TestOnACluster:
     @pytest.mark.parametrize("way", ["cluster", "connect"])
     def test_a_query_is_cancelled_at_its_timeout(self, spark, tmp_path, way):
         engine = SparkEngine(SparkOptions(**spark[way], table="any", timeout="5s"), tmp_path)
+        started = time.monotonic()
         with pytest.raises(InputError, match="took more than the `timeout` of 5 s"):
             engine.fetch("SELECT MAX(HASH(id)) FROM RANGE(100000000000)", {})
+        assert time.monotonic() - started < 60
 
     def test_a_missing_path_is_named(self, spark, tmp_path):
         assert "Path does not exist" in check(tmp_path, **spark["cluster"], path="absent").stderr

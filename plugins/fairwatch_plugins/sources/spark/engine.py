@@ -6,11 +6,10 @@ import json
 import re
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from uuid import uuid4
 
 from fairwatch.plugin import Dialect, Engine, InputError, Relation, SqlColumn
 from fairwatch_plugins.sources.spark.options import SparkOptions
@@ -96,23 +95,13 @@ class SparkEngine(Engine):
         """Its jobs are cancelled once they have had their time."""
         from pyspark.errors import AnalysisException
 
-        from fairwatch_plugins.sources.spark.sessions import discard, session_for
+        from fairwatch_plugins.sources.spark.sessions import cancelled_after, discard, session_for
 
-        tag, late, seconds = uuid4().hex, threading.Event(), self._options.timeout.total_seconds()
-
-        def cancel() -> None:
-            late.set()
-            with suppress(Exception):
-                session.interruptTag(tag)
-
-        timer = threading.Timer(seconds, cancel)
-        timer.daemon = True
+        late, seconds = threading.Event(), self._options.timeout.total_seconds()
         try:
             session = session_for(self._options, self.place)
-            session.addTag(tag)
-            timer.start()
-            yield session
-            session.removeTag(tag)
+            with cancelled_after(session, seconds, late):
+                yield session
         except InputError:
             raise
         except Exception as error:
@@ -120,8 +109,6 @@ class SparkEngine(Engine):
                 discard(self.place)
             cause = f"it took more than the `timeout` of {seconds:g} s" if late.is_set() else self._cause(error)
             raise InputError(f"Spark at {self._options.cluster} cannot read {self._title}: {cause}") from None
-        finally:
-            timer.cancel()
 
     def _cause(self, error: Exception) -> str:
         options = self._options

@@ -1,6 +1,9 @@
 """Spark sessions. Sources with the same cluster and settings share one, so that a query can join their views."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from uuid import uuid4
 
 from pyspark.sql import SparkSession
 
@@ -34,6 +37,33 @@ def discard(key: str) -> None:
     """After a failure: a server that has restarted no longer knows the session."""
     with _lock:
         _sessions.pop(key, None)
+
+
+@contextmanager
+def cancelled_after(session: SparkSession, seconds: float, late: threading.Event) -> Iterator[None]:
+    """Cancels the jobs that this thread starts inside it, once they have had their time, and sets `late`."""
+    tag, done = uuid4().hex, threading.Event()
+    if isinstance(session, SparkSession):
+        # A driver's session knows a tag only in the thread that added it.
+        context = session.sparkContext
+        add, remove, cancel = context.addJobTag, context.removeJobTag, context.cancelJobsWithTag
+    else:
+        add, remove, cancel = session.addTag, session.removeTag, session.interruptTag
+
+    def watch() -> None:
+        # Again and again, since a query may still be in planning, or between two of its jobs.
+        while not done.wait(1 if late.is_set() else seconds):
+            late.set()
+            with suppress(Exception):
+                cancel(tag)
+
+    add(tag)
+    threading.Thread(target=watch, name="spark-timeout", daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+        remove(tag)
 
 
 def _connected(address: str) -> SparkSession:
