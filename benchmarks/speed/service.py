@@ -46,7 +46,7 @@ def scrape() -> Iterator[Result]:
     """Cycles follow each other without a pause, so every scrape meets one."""
     with scratch() as folder:
         traffic = Traffic(folder, 100_000)
-        settings = [traffic.monitor(name=f"model-{at}", every="1s") for at in range(14)]
+        settings = [traffic.monitor(name=f"model-{at}", every="1s") for at in range(28)]
         with daemon(folder, *settings) as running:
             running.wait_until(lambda: min(running.values("fairwatch_cycles_total")) > 0)
             times, series = [], 0

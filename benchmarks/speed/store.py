@@ -133,7 +133,7 @@ def _resumed(stack: ExitStack, traffic: Traffic) -> _Steady:
 
 def _group_by(steady: _Steady, engine: duckdb.DuckDBPyConnection) -> float:
     query = f"SELECT sex, region, label, round(score * 1000), count(*) FROM month WHERE {steady.inside()} GROUP BY ALL"
-    return timed(lambda: engine.execute(query).to_arrow_table())[0]
+    return timed(lambda: engine.sql(query).to_arrow_table())[0]
 
 
 def _spread(name: str, seconds: list[float]) -> str:

@@ -60,8 +60,8 @@ class Traffic:
     def add_news(self, now: int, count: int = NEWS) -> None:
         """New rows, and as many labels for rows from anywhere in the month: the worst order for a store."""
         self._predict(np.full(count, now))
-        late = self._random.choice(self._first_rows, count, replace=False)
-        self._label(late + (late % LABELLED_AT_FIRST == 0))
+        late = self._random.choice(self._first_rows - self._first_rows // LABELLED_AT_FIRST, count, replace=False)
+        self._label(late + late // (LABELLED_AT_FIRST - 1) + 1)
 
     def _predict(self, times: Any) -> None:
         count, random = len(times), self._random

@@ -190,7 +190,12 @@ def _gather(path: Path, kind: np.dtype[Any], places: NDArray[np.int64]) -> NDArr
             size = (int(places[which[-1]]) + 1 - first) * kind.itemsize
             with mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ, offset=first * kind.itemsize) as mapped:
                 mapped.madvise(mmap.MADV_RANDOM)
-                found[which] = np.frombuffer(mapped, found.dtype).take(places[which] - first)
+                asked = places[which] - first
+                # Asked for together, the pages that are not in memory come from the disk side by side.
+                pages = np.add.outer(asked * kind.itemsize, [0, kind.itemsize - 1]).ravel() // mmap.PAGESIZE
+                for page in pages[np.diff(pages, prepend=-1) > 0].tolist():
+                    mapped.madvise(mmap.MADV_WILLNEED, page * mmap.PAGESIZE, 1)
+                found[which] = np.frombuffer(mapped, found.dtype).take(asked)
     return found.view(kind)
 
 
