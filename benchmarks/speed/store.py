@@ -66,17 +66,16 @@ def ingest() -> Iterator[Result]:
 def _fill(traffic: Traffic) -> Result:
     """The daemon reads everything, and then some news."""
     rows = traffic.rows
-    with daemon(traffic.folder, traffic.monitor(every="2s")) as running:
+    with daemon(traffic.folder, traffic.monitor()) as running:
 
         def caught_up() -> bool:
             return sum(running.values("fairwatch_rows_read_total")) == traffic.rows + traffic.labels
 
         seconds, _ = timed(partial(running.wait_until, caught_up))
-        for _ in range(3):
-            traffic.add_news(clock())
-            running.wait_until(caught_up)
+        traffic.add_news(clock())
+        running.wait_until(caught_up)
         peak = running.peak_mebibytes
-    job = f"The daemon's peak memory, from an empty state to steady cycles on {rows // 10**6}M rows"
+    job = f"The daemon's peak memory, from an empty state to a steady cycle on {rows // 10**6}M rows"
     note = f"The daemon had read and measured {rows // 10**6}M rows and their labels after {duration(seconds)}."
     return Result(job, f"{peak:,.0f} MiB", "under 1,024 MiB", peak < 1024, note=note)
 

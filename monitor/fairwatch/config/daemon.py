@@ -50,7 +50,7 @@ class Config(Options):
     tls: Tls | None = None
     token: Annotated[SecretStr, Field(min_length=8)] | None = None
     state: Path = Path("state")
-    store_memory: ByteSize = Field(default=ByteSize(256 * 2**20), ge=128 * 2**20)
+    store_memory: ByteSize = Field(default=ByteSize(192 * 2**20), ge=128 * 2**20)
     max_series: int = Field(default=20_000, ge=100)
     log_format: Literal["logfmt", "json"] = "logfmt"
     monitors: tuple[Monitor, ...] = Field(min_length=1, max_length=MAX_MONITORS)

@@ -1,5 +1,6 @@
 """Runs each monitor on its own schedule. APScheduler keeps the time; this is the only module that runs its jobs."""
 
+import ctypes
 import logging
 import threading
 import time
@@ -7,6 +8,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import pyarrow as pa
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
@@ -19,6 +21,14 @@ READ_SECONDS = 30
 # Far more than the cores, because a monitor whose source hangs holds one until its timeout.
 _WORKERS = 32
 _WATCHDOG_SLACK_SECONDS = 10
+_LONG_CYCLE_SECONDS = 2
+
+
+def _return_freed_memory() -> None:
+    """Allocators keep what a thread has freed for that thread, and the next cycle runs on another."""
+    pa.default_memory_pool().release_unused()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # Only glibc has it.
+        trim(0)
 
 
 class Scheduler:
@@ -72,8 +82,10 @@ class Scheduler:
 
     def _cycle(self, runner: Runner) -> None:
         try:
-            runner.cycle(read_for=READ_SECONDS)
+            snapshot = runner.cycle(read_for=READ_SECONDS)
             self._after_cycle(runner)
+            if (snapshot.health.cycle_seconds or 0) > _LONG_CYCLE_SECONDS:
+                _return_freed_memory()
         finally:
             self._busy.discard(runner)
 
