@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairwatch.alerts.timing import BEGINNING, DAY, Terms, Times
 from fairwatch.stats.intervals import Floats
@@ -53,11 +54,18 @@ class Paces:
     def to_json(self) -> list[list[float]]:
         return [[length or 0, pace.last, pace.held, pace.pending] for length, pace in self.each.items()]
 
-    def due(self, looks: Times, arrived: Floats) -> Iterator[tuple[int, int | None, Pace]]:
-        """Each look that is due, by its index, with the window's length. The caller sets the pace's `held`."""
+    def due(
+        self, looks: Times, arrived: Floats, free: NDArray[np.bool_] | None = None
+    ) -> Iterator[tuple[int, int | None, Pace]]:
+        """Each look that is due, by its index, with the window's length. The caller sets the pace's `held`.
+
+        One that is not `free` is put off until the next that is.
+        """
+        allowed = np.append(np.arange(len(looks)) if free is None else np.flatnonzero(free), len(looks))
 
         def next_due(length: int | None) -> int:
-            return self.each[length].next_due(looks, arrived, periods_of(self._terms, length))
+            index = self.each[length].next_due(looks, arrived, periods_of(self._terms, length))
+            return int(allowed[np.searchsorted(allowed, index)])
 
         upcoming = {length: next_due(length) for length in self.each}
         while (index := min(upcoming.values())) < len(looks):

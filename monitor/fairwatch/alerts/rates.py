@@ -3,10 +3,14 @@
 The daemon passes one look at a time, and replay passes all of them at once. The changes are the same.
 """
 
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fairwatch.alerts.batches import Batches, Contents, Holds
 from fairwatch.alerts.counts import NO_COUNTS, Counts, History, Ledger, cut_steps
 from fairwatch.alerts.guards import Guards, Indices
 from fairwatch.alerts.lanes import NO_CAPITAL, Lanes
@@ -39,6 +43,7 @@ class RateWatch:
         self.guards, self.terms = guards, terms
         self._lanes = Lanes.from_json(saved["lanes"], guards) if saved else Lanes.fresh((), guards)
         self._waiting = Counts.from_json(saved["waiting"]) if saved else NO_COUNTS
+        self._batches = Batches(terms.bucket, saved.get("batches") if saved else None)
         # The end of the last step, the end of the newest bucket with rows, and the last look that found new ones.
         clocks: list[int] = saved["clocks"] if saved else [BEGINNING] * 3
         self._frontier, self._newest, self._last_look = clocks
@@ -48,6 +53,7 @@ class RateWatch:
         return {
             "lanes": self._lanes.to_json(),
             "waiting": self._waiting.to_json(),
+            "batches": self._batches.to_json(),
             "clocks": [self._frontier, self._newest, self._last_look],
             "states": [list(state) for state in self.states.values()],
         }
@@ -76,22 +82,27 @@ class RateWatch:
         self._lanes = self._lanes.widened({*arrivals.groups, *named}, guards)
         if not (guards.each and self._lanes.groups):
             return []
-        closed = terms.closed_by(looks)
         counts = self._waiting + arrivals
+        unseen = counts.time[counts.time >= self._newest]
+        found, edges = self._new_rows(np.concatenate([unseen, arrivals.time]), looks, history)
+        holds = self._batches.follow(counts.time, looks, partial(self._contents, history))
+        taken, elapsed, edges, released = self._fresh_looks(looks, found, edges, holds)
+
+        closed = np.minimum(terms.closed_by(looks), holds.start)
+        # A batch makes one step, in its last bucket.
+        counts = replace(counts, time=np.maximum(counts.time, self._batches.around(counts.time)[1] - terms.bucket))
         cut = cut_steps(
             counts, layers=guards.used_layers, frontier=self._frontier, closed=int(closed[-1]), bucket=terms.bucket
         )
         self._waiting = cut.waiting
         changes = self._take_late(cut.late, int(looks[0]))
 
-        unseen = counts.time[counts.time >= self._newest]
-        taken, elapsed, edges = self._fresh_looks(np.concatenate([unseen, arrivals.time]), looks, history)
         step_looks = looks[np.searchsorted(closed, cut.ends)]
         bounds = np.concatenate([[self._frontier], cut.ends])
         step_turns = np.arange(len(cut.ends)) + np.searchsorted(taken, step_looks)
         look_turns = np.arange(len(taken)) + np.searchsorted(step_looks, taken, "right")
         steps = _Steps(step_turns, bounds[:-1], bounds[1:], step_looks)
-        fresh = Looks(look_turns, taken, elapsed, edges)
+        fresh = Looks(look_turns, taken, elapsed, edges, released)
         self._frontier = int(bounds[-1])
 
         ledger = Ledger(cut.on_time)
@@ -101,7 +112,7 @@ class RateWatch:
             some_looks = slice(*np.searchsorted(look_turns, [first, first + stride]))
             changes += self._take_turns(
                 _Steps(*(column[some_steps] for column in steps)),
-                Looks(*(column[some_looks] for column in fresh)),
+                Looks._make(column[some_looks] for column in fresh),
                 ledger,
                 history,
             )
@@ -109,8 +120,15 @@ class RateWatch:
         self.states.update((change.group, change) for change in changes)
         return changes
 
-    def _fresh_looks(self, row_times: Times, looks: Times, history: History) -> tuple[Times, Times, Times]:
-        """The looks that find new rows. The others spend no budget and change nothing, so lost data cannot clear."""
+    def _contents(self, history: History, start: int, end: int) -> Contents:
+        groups = self._lanes.groups
+        rates = history.between(np.array([start]), np.array([end]), groups, self.guards.layers)
+        hits, totals = (column[0, self.guards.used_layers].sum(axis=0) for column in rates)
+        one_decision = bool(min(hits.sum(), (totals - hits).sum()) < 1e-6)
+        return Contents(dict(zip(groups, totals.tolist(), strict=True)), one_decision)
+
+    def _new_rows(self, row_times: Times, looks: Times, history: History) -> tuple[NDArray[np.bool_], Times]:
+        """Which looks find new rows, and where the data that each sees ends."""
         bucket, closed = self.terms.bucket, self.terms.closed_by(looks)
         ends = np.unique(row_times // bucket + 1) * bucket
         ends = ends[ends <= closed[-1]]
@@ -118,10 +136,17 @@ class RateWatch:
         newest = np.maximum(np.concatenate([[BEGINNING], ends])[closed_so_far], self._newest)
         open_rows = history.between(closed, looks, self._lanes.groups, self.guards.layers).totals
         still_open = open_rows[:, self.guards.used_layers].any(axis=(1, 2))
-        fresh = still_open | (np.diff(closed_so_far, prepend=0) > 0)
+        self._newest = int(newest[-1])
+        return still_open | (np.diff(closed_so_far, prepend=0) > 0), np.where(still_open, looks, newest)
+
+    def _fresh_looks(
+        self, looks: Times, found: NDArray[np.bool_], edges: Times, holds: Holds
+    ) -> tuple[Times, Times, Times, NDArray[np.bool_]]:
+        """The looks with rows to judge. The others spend no budget and change nothing, so lost data cannot clear."""
+        fresh = (found | holds.released) & holds.free
         times = np.concatenate([[self._last_look], looks[fresh]])
-        self._newest, self._last_look = int(newest[-1]), int(times[-1])
-        return times[1:], np.diff(times), np.where(still_open, looks, newest)[fresh]
+        self._last_look = int(times[-1])
+        return times[1:], np.diff(times), edges[fresh], holds.released[fresh]
 
     def _take_late(self, late: Counts, now: int) -> list[Change]:
         """Late rows from any number of old buckets make one step, which adds no stake."""
@@ -146,7 +171,7 @@ class RateWatch:
         lanes, terms = self._lanes, self.terms
         rates = ledger.between(steps.start, steps.end, lanes.groups, self.guards.layers)
         detector = DetectorRoute(lanes, self.guards, terms, rates)
-        windows = WindowRoute(lanes, self.guards, terms, history, looks)
+        windows = WindowRoute(lanes, self.guards, terms, history, looks, self._batches)
         turns = np.concatenate([steps.turn, looks.turn])
         steps_done = np.searchsorted(steps.turn, turns, "right")
         members = np.arange(len(lanes.groups))
@@ -158,8 +183,9 @@ class RateWatch:
             path = detector.path(members, steps.end - steps.start, counted)
             calls, rivals = windows.verdicts(members)
             if (pooled_only := lanes.pooled_only[:, members]).any():
-                calls |= pooled_only & (mean_capital(path[steps_done[len(steps.turn) :]]) >= 1)
-                calls &= ~pooled_only | (windows.shortfall(members, looks.time) < 0)
+                shortfall = windows.shortfall(members, looks.time)
+                calls &= ~pooled_only | (shortfall <= 0)
+                calls |= pooled_only & (shortfall < 0) & (mean_capital(path[steps_done[len(steps.turn) :]]) >= 1)
             due = np.concatenate([detector.has_won(members, path[1:]) & counted, calls]) & ahead
             first = np.where(due.any(axis=1), turns[:, None], _NEVER).argmin(axis=0)
             changed = due.any(axis=(0, 1))

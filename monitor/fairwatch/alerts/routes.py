@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fairwatch.alerts.batches import Batches
 from fairwatch.alerts.counts import History
 from fairwatch.alerts.guards import Guards, Indices, Pair
 from fairwatch.alerts.lanes import MEMORIES, Lanes
@@ -26,6 +27,8 @@ class Looks(NamedTuple):
     elapsed: Times
     edge: Times
     """The end of the data that each look sees."""
+    released: NDArray[np.bool_]
+    """Whether it ends the wait for a batch."""
 
 
 def log_threshold(terms: Terms) -> float:
@@ -99,14 +102,22 @@ class WindowRoute:
     while it drains from a long window, and the good weeks before an episode cannot clear it.
     """
 
-    def __init__(self, lanes: Lanes, guards: Guards, terms: Terms, history: History, looks: Looks) -> None:
+    def __init__(
+        self, lanes: Lanes, guards: Guards, terms: Terms, history: History, looks: Looks, batches: Batches
+    ) -> None:
         self._lanes, self._guards, self._terms, self._history = lanes, guards, terms, history
-        self._looks, self._edges, self._elapsed = looks.time, looks.edge, looks.elapsed
+        self._looks, self._edges, self._released = looks.time, looks.edge, looks.released
+        self._batches = batches
         self._level = ROUTE_SHARE * terms.allowance(looks.elapsed) / (len(terms.windows) * len(guards.each))
 
     def _between(self, starts: Times, ends: Times) -> Rates:
         starts = np.maximum(starts, self._terms.since)
         return self._history.between(starts, ends, self._lanes.groups, self._guards.layers)
+
+    def _starts(self, length: int | None, ends: Times, edges: Times, released: NDArray[np.bool_]) -> Times:
+        if length is None:
+            return np.full_like(ends, BEGINNING)
+        return self._batches.window_starts(ends - length, edges, released)
 
     def verdicts(self, members: Indices) -> tuple[NDArray[np.bool_], Indices]:
         """By look, guard and member: whether a window calls for a change, and against which rival."""
@@ -114,17 +125,18 @@ class WindowRoute:
         calls = np.zeros((len(self._looks), *edges.shape), bool)
         rivals = np.zeros(calls.shape, np.intp)
         for length in self._terms.windows if len(self._looks) else ():
-            starts = np.full_like(self._looks, BEGINNING) if length is None else self._looks - length
-            cuts = np.maximum(edges, starts[0])
+            starts = self._starts(length, self._looks, self._edges, self._released)
+            cuts = np.maximum(edges, starts.min())
             for cut in np.unique(cuts):
                 chosen = np.flatnonzero((cuts == cut).any(axis=0))
-                call, rival = self._judge(self._between(np.maximum(starts, cut), self._looks), members[chosen])
+                rates = self._between(np.maximum(starts, cut), self._looks)
+                call, rival = self._judge(rates, members[chosen], length)
                 call &= (cuts[:, chosen] == cut) & ~calls[..., chosen]
                 rivals[..., chosen] = np.where(call, rival, rivals[..., chosen])
                 calls[..., chosen] |= call
         return calls, rivals
 
-    def _judge(self, rates: Rates, members: Indices) -> tuple[NDArray[np.bool_], Indices]:
+    def _judge(self, rates: Rates, members: Indices, length: int | None) -> tuple[NDArray[np.bool_], Indices]:
         guards, terms = self._guards, self._terms
         enough = rates.totals >= max(terms.min_rows, 1e-9)
         # Against a lucky small group nothing could be shown, although a large one nearly as well off would do.
@@ -141,16 +153,47 @@ class WindowRoute:
         pairs = np.maximum((tested - 1) * (1 if guards.reference is not None else tested), 1)
         pair = guards.pair(rates, members, rivals)
         level = (self._level / pairs)[:, None, None] * (_least_size(pair) >= terms.min_rows)
-        k0, n0, k1, n1 = (column / terms.repeats for column in pair)
-        ratio, tolerance = guards.ratio, guards.tolerance
+        calls = self._proves(pair, broken, level)
+        if calls.any():
+            latest = self._between(self._batches.latest(self._edges), self._looks)
+            apart = calls & (_least_size(guards.pair(latest, members, rivals)) <= 0)
+            for guard, place in np.argwhere(apart.any(axis=0)):
+                at = np.flatnonzero(apart[:, guard, place])
+                calls[at, guard, place] = self._held_before(
+                    at, guard, members[place], rivals[at, guard, place], length, level[at, guard, place]
+                )
+        return calls, rivals
+
+    def _proves(self, pair: Pair, broken: NDArray[np.bool_], level: Floats) -> NDArray[np.bool_]:
+        """Where the counts show a breach or, in a broken lane, that the limit is kept."""
+        k0, n0, k1, n1 = (column / self._terms.repeats for column in pair)
+        ratio, tolerance = self._guards.ratio, self._guards.tolerance
         calls = refutes((k0, n0, k1, n1), ratio=ratio, tolerance=tolerance, alpha=level * ~broken)
         if broken.any():
-            mended = refutes((k1, n1, k0, n0), ratio=1 / ratio, tolerance=-tolerance / ratio, alpha=level * broken)
-            if mended.any():
-                # One group's new rows against the other's old ones prove no recovery.
-                latest = self._between(self._edges - np.clip(self._elapsed, 2 * terms.bucket, DAY), self._looks)
-                calls |= mended & (_least_size(guards.pair(latest, members, rivals)) > 0)
-        return calls, rivals
+            calls |= refutes((k1, n1, k0, n0), ratio=1 / ratio, tolerance=-tolerance / ratio, alpha=level * broken)
+        return calls
+
+    def _held_before(
+        self, at: Indices, guard: int, member: int, rivals: Indices, length: int | None, level: Floats
+    ) -> NDArray[np.bool_]:
+        """Whether the window agreed when the absent one of two groups last had rows.
+
+        One group's new rows against the other's old ones prove nothing, since everyone's rate may have moved.
+        """
+        guards, members = self._guards, np.array([member])
+
+        def pair(starts: Times, ends: Times) -> Pair:
+            return guards.pair(self._between(starts, ends), members, rivals[:, None, None])
+
+        def both_since(starts: Times) -> NDArray[np.bool_]:
+            return _least_size(pair(starts, self._looks[at]))[:, guard, 0] > 0
+
+        ends = self._batches.last_meeting(self._edges[at], self._terms.absence, both_since)
+        starts = self._starts(length, ends, ends, np.ones(len(ends), bool))
+        before = pair(np.maximum(starts, self._lanes.edge[guard, member]), ends)
+        if self._lanes.broken[guard, member]:
+            return self._proves(before, self._lanes.broken[:, members], level[:, None, None])[:, guard, 0]
+        return np.asarray(guards.shortfall(before)[:, guard, 0] >= 0)
 
     def shortfall(self, members: Indices, ends: Times, length: int = DAY) -> Floats:
         """Above 0 where the pooled estimate up to each end breaks a lane's claim, and 0 where a group is absent."""

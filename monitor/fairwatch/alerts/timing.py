@@ -17,6 +17,8 @@ Times: TypeAlias = NDArray[np.int64]
 MINUTE = 60_000_000
 DAY = 1440 * MINUTE
 BEGINNING = -(2**62)
+QUIET_BUCKETS = 12
+"""A silence this long ends a batch."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 # A look may spend up to a day's budget that was saved before the 30 days began.
@@ -79,11 +81,14 @@ def is_look(now: int, last_look: int, bucket: int) -> bool:
 def looks_at(row_times: Times, schedule: Schedule, periods: Iterable[int]) -> Times:
     """The looks at which a daemon on this schedule might act on rows made at these times.
 
-    They are those that find the rows or close their buckets, and then the first of the next of each of the `periods`.
+    They are those that find the rows or close their buckets, those that end the wait for a batch, and then the first
+    of the next of each of the `periods`.
     """
     bucket = bucket_for(schedule)
     buckets = np.unique(row_times // bucket)
     looks = np.unique(cycles_from(np.unique(buckets[:, None] + np.arange(3)) * bucket, schedule))
+    waits = np.union1d(buckets + 1, looks // bucket) + QUIET_BUCKETS
+    looks = np.union1d(looks, cycles_from(waits * bucket, schedule))
     later = [cycles_from((np.unique(looks // period) + 1) * period, schedule) for period in periods]
     return np.unique(np.concatenate([looks, *later]))
 
