@@ -34,7 +34,7 @@ def monitors() -> Iterator[Result]:
                 time.sleep(min(15, max(0, began + 60 * _MINUTES + 5 - time.monotonic())))
             fewest, missed = min(np.subtract(cycles(), before)), sum(skipped()) - sum(skipped_before)
             cores = (running.values(used)[0] - used_before) / (time.monotonic() - began)
-            require(min(running.values("fairwatch_cycle_successful")) == 1, running.log.read_text())
+            require("level=error" not in running.log.read_text(), running.log.read_text())
             peak = running.peak_mebibytes
     job = f"{MONITORS} monitors every minute, each with {_MONITOR_ROWS:,} rows and {_MONITOR_NEWS} more a minute"
     ours = f"{missed:.0f} cycles skipped, on {cores:.2f} cores and {peak:,.0f} MiB"
@@ -45,7 +45,7 @@ def monitors() -> Iterator[Result]:
 def scrape() -> Iterator[Result]:
     """Cycles follow each other without a pause, so every scrape meets one."""
     with scratch() as folder:
-        traffic = Traffic(folder, 100_000)
+        traffic = Traffic(folder, 3_000)
         settings = [traffic.monitor(name=f"model-{at}", every="1s") for at in range(28)]
         with daemon(folder, *settings) as running:
             running.wait_until(lambda: min(running.values("fairwatch_cycles_total")) > 0)

@@ -3,14 +3,16 @@
 import errno
 import os
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 
+import duckdb
 import numpy as np
 import pytest
 
 from fairwatch.store import index, periods, rows
 from fairwatch.store.database import Database
 from fairwatch.store.sieve import Sieve
+from fairwatch.store.state import State
 from support.logs import append, loans
 
 HOUR = 3_600_000_000
@@ -160,3 +162,24 @@ def test_the_sieve_holds_all_that_it_was_given_even_in_one_word_and_little_else(
     sieve.add(given)
     assert sieve.may_hold(given).all()
     assert sieve.may_hold(hashes[100_000:]).mean() < 0.001
+
+
+def test_many_open_files_leave_duckdb_its_room_to_work(tmp_path):
+    with ExitStack() as stack:
+        state = stack.enter_context(closing(State(tmp_path, 16 * 2**20)))
+        for number in range(24):
+            database = stack.enter_context(closing(Database(state, tmp_path / f"{number}.duckdb")))
+            database.write_notes({("file", "number"): number})
+            database.checkpoint()
+            assert database.notes("file") == {"number": number}
+
+
+def test_a_file_that_failed_to_close_opens_again(tmp_path):
+    with closing(State(tmp_path, 2**27)) as state:
+        database = Database(state, tmp_path / "rows.duckdb")
+        database.write_notes({("file", "kept"): True})
+        with pytest.raises(duckdb.Error):
+            database.one("BEGIN; SELECT error('this aborts the transaction')")
+        database.close()
+        with closing(Database(state, tmp_path / "rows.duckdb")) as again:
+            assert again.notes("file") == {"kept": True}

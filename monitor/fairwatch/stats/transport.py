@@ -13,6 +13,8 @@ from fairwatch.stats.intervals import Floats
 # Fractional weights leave slivers between levels that are equal on paper. A root would magnify them.
 _SLIVER = 1e-14
 _HIGH_POWER = 8
+_EXACT_PRODUCT = 2**50
+"""Two fractions whose denominators multiply to less are equal as floats only if they are equal."""
 
 
 def merge_ties(values: ArrayLike, *weights: ArrayLike) -> tuple[Floats, ...]:
@@ -136,13 +138,22 @@ def _half_of_transport(
     return weighted_sum(widths, costs), potential
 
 
-def transport(first: Distribution, second: Distribution, p: float) -> Transport:
-    """Exact for any p ≥ 1, sizes, ties and weights. For the distance alone, and any scale, prefer `wasserstein`."""
+def _partners(first: Distribution, second: Distribution) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """For each level of either, the first level of the other that reaches it."""
+    n, m = len(first.levels), len(second.levels)
+    if n * m < _EXACT_PRODUCT and (first.weights == 1).all() and (second.weights == 1).all():
+        # The levels are i/n and j/m, so no search is needed.
+        return np.arange(m - 1, n * m, m) // n, np.arange(n - 1, n * m, n) // m
     partners = np.searchsorted(second.levels, first.levels)
     # The converse search follows from this one by counting.
     at_or_below = np.cumsum(np.bincount(partners, minlength=len(second.levels)))
     tied = np.concatenate([[0.0], first.levels])[at_or_below] == second.levels
-    converse = np.minimum(at_or_below - tied, len(first.levels) - 1)
+    return partners, np.minimum(at_or_below - tied, len(first.levels) - 1)
+
+
+def transport(first: Distribution, second: Distribution, p: float) -> Transport:
+    """Exact for any p ≥ 1, sizes, ties and weights. For the distance alone, and any scale, prefer `wasserstein`."""
+    partners, converse = _partners(first, second)
     first_cost, first_potential = _half_of_transport(first, second, partners, p, counts_ties=True)
     second_cost, second_potential = _half_of_transport(second, first, converse, p, counts_ties=False)
     return Transport(first_cost + second_cost, first_potential, second_potential)

@@ -53,6 +53,7 @@ class Database:
         self.path = path
         self.tables: dict[str, dict[str, str]] = {}
         """The NumPy type of each column of each table, in order."""
+        self._left_attached = state.left_attached
         self._connection = state.connect()
         self._alias = ""
         self._note_bytes = 0
@@ -71,13 +72,19 @@ class Database:
         return alias
 
     def _use_file(self) -> None:
+        self._detach_leftover()
         self._alias = self._attach(self.path)
         self._connection.execute(f"USE {self._alias}")
 
     def _leave_file(self) -> None:
-        alias, self._alias = self._alias, ""
-        if alias:
-            self._connection.execute(f"USE memory; DETACH {alias}")
+        if self._alias:
+            self._left_attached[self.path], self._alias = self._alias, ""
+            self._detach_leftover()
+
+    def _detach_leftover(self) -> None:
+        if alias := self._left_attached.get(self.path):
+            self._connection.execute(f"USE memory; DETACH DATABASE IF EXISTS {alias}")
+            del self._left_attached[self.path]
 
     def close(self) -> None:
         # What was committed is in the journal, even where a full disk fails the closing checkpoint.

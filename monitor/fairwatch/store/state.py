@@ -18,6 +18,9 @@ from fairwatch.plugin import InputError
 FORMAT = 1
 MARKER = "format.json"
 
+# DuckDB cannot let go of about 1 MiB for each open file, so many monitors would leave it no room to work.
+_BYTES_PER_FILE = 2 * 2**20
+
 
 class StateInUse(InputError):
     """Another process holds the state folder."""
@@ -77,6 +80,9 @@ class State:
         self._memory_bytes = memory_bytes
         self._engine: duckdb.DuckDBPyConnection | None = None
         self._engine_lock = threading.Lock()
+        self._most_files = 0
+        self.left_attached: dict[Path, str] = {}
+        """The names of the files that failed to close. DuckDB opens no file twice."""
         self._lock = -1
         # DuckDB and SQLite create their journals with whatever the mask allows.
         self._umask = os.umask(0o077)
@@ -127,7 +133,11 @@ class State:
                     self._engine.close()
                     self._engine = None
             if self._engine is None:
-                self._engine = duckdb.connect(config=self._engine_settings())
+                self._engine, self._most_files = duckdb.connect(config=self._engine_settings()), 0
+            ((files,),) = self._engine.execute("SELECT count(*) FROM duckdb_databases() WHERE path NOTNULL").fetchall()
+            if files > self._most_files:
+                self._engine.execute(f"SET memory_limit = '{self._memory_bytes + files * _BYTES_PER_FILE}B'")
+                self._most_files = files
             return self._engine.cursor()
 
     def _engine_settings(self) -> dict[str, str | bool | int | float | list[str]]:
