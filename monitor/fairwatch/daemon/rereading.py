@@ -21,6 +21,7 @@ class _Scratch(State):
 
     def __init__(self, state: State, folder: Path) -> None:
         self.folder, self.hasher, self._owner = folder, state.hasher, state
+        self.left_attached = state.left_attached
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         return self._owner.connect()
