@@ -148,6 +148,36 @@ def test_deleted_rows_leave_no_bytes_behind(start, tmp_path):
 
 
 @pytest.mark.parametrize("key", ["id", None])
+def test_rows_that_are_read_again_are_no_news_to_the_alerts(start, tmp_path, key):
+    rows = at(START, people(F=(1, 50))) + at(START + 100 * HOUR, people(M=(1, 7)))
+    append(tmp_path / "log.csv", [{**row, "repaid": 1} for row in rows])
+    runner = start(timed(windows=["1d"], id=key, label="repaid"))
+    runner.cycle(START + 101 * HOUR)
+    mark = runner.store.arrivals(["decision"], HOUR, 0).mark
+    append(tmp_path / "log.csv", [{**row, "repaid": 1} for row in at(START + 100 * HOUR, people(M=(1, 2)))])
+    runner = start(timed(windows=["all"], id=key, label="repaid"))
+    runner.cycle(START + 101 * HOUR)
+    for since, count in ((mark, 2), (0, 59)):
+        news = runner.store.arrivals(["decision"], HOUR, since)
+        assert news.rows.weight.sum() == news.labelled.weight.sum() == count
+
+
+@pytest.mark.parametrize("corrected_after", [1, 13], ids=["while stored", "once deleted"])
+def test_a_longer_retention_keeps_a_corrected_label(start, tmp_path, corrected_after):
+    rows, later = people(F=(1, 5)), START + corrected_after * HOUR
+    append(tmp_path / "log.csv", [{**row, "repaid": 1} for row in at(START, rows)])
+    runner = start(timed(windows=["10h"], retention="10h", label="repaid"))
+    runner.cycle(START)
+    runner.cycle(later)
+    append(tmp_path / "log.csv", [{**row, "repaid": 0} for row in at(START + 13 * HOUR, rows)])
+    runner.cycle(START + 13 * HOUR)
+    runner = start(timed(windows=["10h"], retention="40h", label="repaid"))
+    runner.cycle(START + 13 * HOUR)
+    cells = runner.store.period(None, None).cells(["label"])
+    assert (cells["label"].tolist(), cells.weight.tolist()) == ([0], [5])
+
+
+@pytest.mark.parametrize("key", ["id", None])
 def test_a_longer_window_reads_the_deleted_rows_again_and_doubles_none(start, tmp_path, key):
     append(tmp_path / "log.csv", at(START, people(F=(1, 50))) + at(START + 100 * HOUR, people(M=(1, 7))))
     assert sizes(start(timed(windows=["1d"], id=key)).cycle(START + 101 * HOUR)) == {"M": 7}
@@ -203,6 +233,18 @@ def test_undoing_a_change_brings_back_the_rows_that_the_source_has_lost(start, t
     append(tmp_path / "log-2.csv", with_race(people(M=(1, 7))))
     assert sizes(start(rotating(id=key, protected=["sex", "race"])).cycle()) == {"M": 7}
     assert sizes(start(rotating(id=key)).cycle()) == {"F": 60, "M": 7}
+
+
+def test_undoing_a_change_keeps_later_corrections_and_doubles_no_row_without_an_id(start, tmp_path):
+    rows = [{**row, "race": "A", "repaid": 1} for row in people(F=(1, 5))]
+    append(tmp_path / "log.csv", [*rows, {**rows[0], "id": ""}])
+    start(loans(label="repaid")).cycle()
+    append(tmp_path / "log.csv", [{**row, "repaid": 0} for row in rows])
+    start(loans(label="repaid", protected=["sex", "race"])).cycle()
+    runner = start(loans(label="repaid"))
+    runner.cycle()
+    cells = runner.store.period(None, None).cells(["label"])
+    assert (cells["label"].tolist(), cells.weight.tolist()) == ([0, 1], [5, 1])
 
 
 def test_rows_keep_their_joined_groups_when_the_persons_record_has_expired(start, tmp_path):

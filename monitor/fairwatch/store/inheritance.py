@@ -20,7 +20,7 @@ from fairwatch.store.ledger import Ledger
 from fairwatch.store.meaning import Origin, shared_columns
 from fairwatch.store.rows import Rows
 from fairwatch.store.state import State
-from fairwatch.store.writer import Writer
+from fairwatch.store.writer import Writer, with_ids
 
 log = logging.getLogger(__name__)
 
@@ -86,9 +86,9 @@ class Heir:
 
     def _take_over(self, feed: Feed, fitting: list[_Earlier]) -> None:
         """Where a change is undone, one file may hold rows that the source has lost, and a later one newer rows."""
-        followed = fitting[0]
+        followed, oldest_first = fitting[0], fitting[::-1]
         if feed != "predictions":
-            fitting = fitting[::-1]  # The last label or record stands.
+            fitting = oldest_first  # The last label or record stands.
         elif self._monitor.id:
             fitting = sorted(fitting, key=lambda file: -len(self._shared(file, feed) or ()))  # The first row stands.
         else:
@@ -96,10 +96,14 @@ class Heir:
                 followed = max(fitting, key=lambda file: Rows(file.database).count())
             fitting = [followed]
         for file in fitting:
-            self._copy_rows(feed, file)
+            self._copy_rows(feed, file, nameless=file is followed)
+        if feed == "predictions" and self._monitor.id and self._monitor.label and not self._monitor.label.source:
+            for file in oldest_first[1:]:  # As repeats, the rows of later files bring their later labels.
+                self._copy_rows(feed, file, nameless=False)
         self._go_on_from(feed, followed)
 
-    def _copy_rows(self, feed: Feed, file: _Earlier) -> None:
+    def _copy_rows(self, feed: Feed, file: _Earlier, *, nameless: bool) -> None:
+        """`nameless` takes the rows without an id too, which nothing could tell from their copies in another file."""
         tables, keys = _CARRIED[feed]
         shared = self._shared(file, feed) or set()
         # A person's record may have expired, while their rows still hold its groups.
@@ -119,7 +123,7 @@ class Heir:
                 }
                 if "joined_batch" in records:
                     records["joined_batch"] = records["joined_batch"].clip(max=1)
-                self._add(feed, records)
+                self._add(feed, records if nameless or "id_high" not in records else with_ids(records))
 
     def _add(self, feed: Feed, records: Arrays) -> None:
         self._rows.fold_if_due()

@@ -26,6 +26,8 @@ class Ledger:
     """The retention under which those rows were deleted."""
     backfill: bool = False
     """True while the deleted rows are being read again, since a longer retention wants them."""
+    revived_before: int | None = None
+    """Rows from before this time have been deleted and read again, so the alerts may have counted them already."""
     longest_retention: int = 0
     shrunk_at: int | None = None
     """When shorter windows made the retention less than `longest_retention`, which then holds for a while yet."""

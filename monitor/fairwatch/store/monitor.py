@@ -62,7 +62,7 @@ class MonitorStore:
         return dict(self._cursors[kind])
 
     def commit(self, feed: Feed, batch: Batch, recorded: Recorded, vocabulary: Vocabulary, *, backfill: bool) -> None:
-        records = self._forgotten.without(recorded.records)
+        records = read = self._forgotten.without(recorded.records)
         usable, horizon = length(records), self.ledger.deleted_before
         if feed == "predictions" and usable and horizon is not None:
             records = take(records, (records["time"] < horizon) == backfill)
@@ -74,6 +74,8 @@ class MonitorStore:
         writer, kind = Writer(self._rows, self.layout, self.ledger.batch + 1), BACKFILL if backfill else feed
         with self.database.transaction():
             writer.add(feed, records)
+            if backfill and {"id_high", "label"} <= read.keys():
+                writer.add("labels", read)  # A repeat from after the horizon may correct a row that has come back.
             before = self.ledger.totals(feed)
             totals = FeedTotals(
                 before.read + batch.rows.num_rows + sum(entry.count for entry in batch.set_aside),
@@ -175,17 +177,19 @@ class MonitorStore:
         came = self._rows.column("joined_batch" if joined else "batch")
         rows = labelled = "false"
         if mark < self.ledger.batch:
-            rows = f"{came} > {int(mark)}"
+            unseen = self._between(self.ledger.revived_before if mark else None, None)
+            rows = f"{came} > {int(mark)} AND {unseen}"
             if self.columns.label:
                 label_came = self._rows.column("label_batch")
-                labelled = f"{came} > 0 AND {label_came} > 0 AND ({rows} OR {label_came} > {int(mark)})"
+                labelled = f"{came} > 0 AND {label_came} > 0 AND ({rows} OR {label_came} > {int(mark)} AND {unseen})"
         return Arrivals(self._buckets(names, bucket, rows), self._buckets(names, bucket, labelled), self.ledger.batch)
 
     def _follow_retention(self, origins: Mapping[Feed, Origin]) -> None:
         """A retention that has grown wants back the rows that were deleted, where the source still has them."""
         if self._retention.has_grown(self.ledger) and self.columns.time and origins["predictions"].replayable:
             rewound = ["labels"] if "labels" in origins and origins["labels"].replayable else []
-            self._save(replace(self.ledger, retention=None, backfill=True), rewound)
+            revived = max(self.ledger.deleted_before or BEGINNING, self.ledger.revived_before or BEGINNING)
+            self._save(replace(self.ledger, retention=None, backfill=True, revived_before=revived), rewound)
 
     def finish_backfill(self) -> None:
         self._rows.drop_index()

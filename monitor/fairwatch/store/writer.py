@@ -143,6 +143,10 @@ class Writer:
         return take(records, news)
 
 
+def with_ids(records: Arrays) -> Arrays:
+    return take(records, (records["id_high"] | records["id_low"]) != 0)
+
+
 def _supersedes(new: Arrays, old: Arrays, names: list[str]) -> NDArray[np.bool_]:
     # A value that differs from itself is NaN, and two NaNs say the same.
     differs = [(new[name] != old[name]) & ((new[name] == new[name]) | (old[name] == old[name])) for name in names]
