@@ -1,5 +1,7 @@
 """New rows are told from counts alone."""
 
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,7 +18,7 @@ def cells(rows):
 
 
 def counts(found):
-    return found["time"].tolist(), found["label"].tolist(), found.rows.tolist(), found.weight.tolist()
+    return found["time"].tolist(), found["label"].tolist(), found.weight.tolist()
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -37,3 +39,13 @@ def test_a_correction_is_no_news_and_does_not_colour_later_rows():
     assert not len(news)
     news, _ = growth(held, cells([(0, 0), (0, 1), (0, 2)]))
     assert counts(news) == counts(cells([(0, 2)]))
+
+
+def test_a_count_that_is_raised_in_place_is_news_and_rounding_is_not():
+    before = replace(cells([(0, 0), (0, 1)]), weight=np.array([200.0, 3.0]))
+    news, held = growth(before, replace(cells([(0, 0), (0, 1), (0, 2)]), weight=np.array([400.0, 3.0, 1.0])))
+    assert counts(news) == ([0, 0], [0, 2], [200, 1])
+    for error in (1e-15, -1e-15):
+        now = replace(held, weight=held.weight * (1 + error))
+        news, kept = growth(held, now)
+        assert (len(news), counts(kept)) == (0, counts(now))

@@ -125,6 +125,17 @@ def test_an_unreadable_decision_of_many_rows_stops_the_monitor_though_its_cells_
     assert "neither true nor false; values seen: 'denied'" in result.stderr
 
 
+def test_a_table_of_sums_may_raise_its_counts_in_place(database, tmp_path):
+    database.append("loans", {"ts": [START] * 2, "sex": ["F", "M"], "score": [0.9, 0.9], "people": [3, 200]})
+    with Fleet(load_config(config(tmp_path, database, id=None, weight="people"))) as fleet:
+        (runner,), mark = fleet.runners.values(), 0
+        for minute in range(1, 4):
+            runner.cycle(micros(START + timedelta(minutes=minute)))
+            news, _, mark = runner.store.arrivals(NAMES, BUCKET, mark)
+            assert sorted(news.weight) == [3, 200]
+            database.execute("UPDATE loans SET people = people + CASE sex WHEN 'F' THEN 3 ELSE 200 END")
+
+
 def test_labels_that_contradict_each_other_need_an_order(database, tmp_path):
     rows = history((1, 1.0))
     database.append("loans", rows)

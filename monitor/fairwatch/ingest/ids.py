@@ -14,7 +14,8 @@ from fairwatch.ingest.cell_text import matches, plain
 from fairwatch.plugin import InputError
 
 NO_ID = ("", "null", "NULL", "None", "nan", "NaN", "N/A", "n/a", "\\N", "<NA>")
-_UUID = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+UUID = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+ROUNDED_ID = "[0-9][.][0-9]+e[+][0-9]+"
 _UUID_LENGTH = 36
 _CONCEALED = "#[0-9a-f]{32}"
 _FEW_ROWS = 5
@@ -78,9 +79,9 @@ def id_text(column: pa.ChunkedArray, name: str) -> pa.Array:
     if shortest <= max(map(len, NO_ID)):
         text = pc.if_else(pc.is_in(text, pa.array(NO_ID, text.type)), None, text)
     if shortest <= _UUID_LENGTH <= longest and not (lowered := pc.ascii_lower(text)).equals(text):
-        text = pc.if_else(matches(text, _UUID), lowered, text)
+        text = pc.if_else(matches(text, UUID), lowered, text)
     if (_characters(text) == ord(".")).any():
-        rounded = np.asarray(matches(text, r"\d\.\d+e\+\d+"))
+        rounded = np.asarray(matches(text, ROUNDED_ID))
         _refuse_if_mostly_rounded(rounded, name)
         text = pc.if_else(rounded, None, text)
         text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")

@@ -26,6 +26,8 @@ class Dialect:
     """The instant `{0}` as whole microseconds since 1970."""
     in_zone: str
     """The instant at which the clocks of the zone named by `{1}` show the date or local time `{0}`."""
+    matches: str
+    """Whether the text `{0}` matches the regular expression `{1}`, which may start with `(?i)`."""
 
 
 class SqlColumn(NamedTuple):

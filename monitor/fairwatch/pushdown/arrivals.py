@@ -19,6 +19,8 @@ from fairwatch.store.monitor import Arrivals
 
 _INDEX = "pictures"
 _SPARE_PICTURES = 2
+_ROUNDING = 1e-11
+"""An engine adds weights in any order, so a total may move by this share of itself."""
 
 
 class _Picture(NamedTuple):
@@ -49,27 +51,30 @@ class _Picture(NamedTuple):
         """The same for the same counts, and never 0."""
         digest = hashlib.sha256(f"{key} {self.start}".encode())
         for cells in (self.rows, self.labelled):
-            for values in (np.array(len(cells)), cells.rows, *cells.columns.values()):
+            for values in (np.array(len(cells)), cells.weight, *cells.columns.values()):
                 digest.update(values.tobytes())
         return 1 + int.from_bytes(digest.digest()[:6])
 
 
 def growth(before: Cells, now: Cells) -> tuple[Cells, Cells]:
-    """The new rows, and the counts to compare with next time.
+    """The new people, each as a row, and the counts to compare with next time.
 
-    A bucket brings only as many rows as its total has grown by, so a corrected label or group is no news. A bucket
-    that has shrunk keeps its old counts, so neither are rows that are deleted and loaded again.
+    A bucket brings only as many people as its total has grown by, so a corrected label or group is no news. A bucket
+    that has shrunk keeps its old counts, so neither are rows that are deleted and loaded again. Growth is in weight,
+    since a table of sums may raise its counts in place.
     """
-    names = list(now.columns)
-    change = Cells.joined([now, -before]).merged(names)
+    names, both = list(now.columns), Cells.joined([now, -before])
+    change = replace(both, rows=np.ones(len(both))).merged(names)
     times, bucket = np.unique(change["time"], return_inverse=True)
-    net = np.bincount(bucket, change.rows, len(times))
-    gained = np.bincount(bucket, change.rows.clip(min=0), len(times))
-    share = (net.clip(min=0) / np.maximum(gained, 1))[bucket]
-    news = replace(change, weight=change.weight.clip(min=0) * share, rows=change.rows * share)
-    shrunk = times[net < 0]
+    noise = _ROUNDING * np.bincount(np.searchsorted(times, both["time"]), np.abs(both.weight), len(times))
+    net = np.bincount(bucket, change.weight, len(times))
+    gains = np.where(change.weight > noise[bucket], change.weight, 0)
+    gained = np.bincount(bucket, gains, len(times))
+    share = np.divide(net, gained, out=np.zeros(len(times)), where=(net > noise) & (gained > 0))
+    people = gains * share[bucket]
+    shrunk = times[net < -noise]
     held = [now.take(~np.isin(now["time"], shrunk)), before.take(np.isin(before["time"], shrunk))]
-    return news.take(news.rows > 0), Cells.joined(held).merged(names)
+    return replace(change, weight=people, rows=people).take(people > 0), Cells.joined(held).merged(names)
 
 
 class Pictures:

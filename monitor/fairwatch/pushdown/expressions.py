@@ -1,10 +1,11 @@
 """SQL for single values. Names come from the engine's own list of columns, and a user's text is always a parameter."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
 
 from fairwatch.config.columns import TimeColumn
-from fairwatch.ingest.ids import NO_ID
+from fairwatch.ingest.ids import NO_ID, ROUNDED_ID, UUID
 from fairwatch.ingest.times import ticks_per_second
 from fairwatch.ingest.wall_clock import DAY, EARLIEST, LATEST, SECOND
 from fairwatch.plugin import Dialect, InputError, SqlColumn
@@ -13,6 +14,9 @@ LARGEST = 1e300
 
 _UUID_SHAPE = "________-____-____-____-____________"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SPACE = " \t\n\v\f\r"
+# PostgreSQL takes these names for abbreviations, which have no summer time. The tz database links them so.
+_ZONE_LINKS = {"CET": "Europe/Brussels", "MET": "Europe/Brussels", "EET": "Europe/Athens", "WET": "Europe/Lisbon"}
 
 
 class Expressions:
@@ -47,28 +51,52 @@ class Expressions:
     def value(self, column: SqlColumn) -> str:
         return column.sql if column.kind in ("integer", "number", "boolean") else self.text(column.sql)
 
-    def is_filled(self, value: str, empty: Iterable[str]) -> str:
-        return f"NOT {self._among(f'LOWER(TRIM({self.text(value)}))', empty)}"
+    def _trimmed(self, value: str) -> str:
+        return f"TRIM(BOTH {self._parameter(_SPACE)} FROM {self.text(value)})"
+
+    def _matches(self, text: str, pattern: str) -> str:
+        return self._dialect.matches.format(text, self._parameter(f"(?i)^(?:{pattern})$"))
+
+    def folded(self, value: str) -> str:
+        return f"LOWER({self._trimmed(value)})"
+
+    def is_filled(self, value: str, empty: Collection[str]) -> str:
+        """`empty` holds keys as `group_key` makes them."""
+        tests = [self._among(self.folded(value), empty)]
+        if whole := sorted(key for key in empty if re.fullmatch("-?[0-9]+", key)):
+            spelt = "|".join(f"-0*{key[1:]}" if key.startswith("-") else f"[+]?0*{key}" for key in whole)
+            tests.append(self._matches(self._trimmed(value), f"({spelt})([.]0+|,00?)?"))
+        return f"NOT ({' OR '.join(tests)})"
 
     def id(self, column: SqlColumn, *, as_text: bool) -> str:
-        """Spelt as by `ingest.ids.id_text`, and NULL where there is none."""
+        """Spelt as by `ingest.ids.id_text`, and NULL where there is none. LIKE spares most rows a slower pattern."""
         if column.kind == "integer":
             return self.text(column.sql) if as_text else column.sql
-        text = f"TRIM({self.text(column.sql)})"
+        text = self._trimmed(column.sql)
+        cases = [(self._among(text, NO_ID), "NULL")]
         if column.kind == "number":
-            whole = f"{self.within(column.sql, -1e18, 1e18)} AND {column.sql} = FLOOR({column.sql})"
-            text = f"(CASE WHEN {whole} THEN {self.text(f'CAST({column.sql} AS BIGINT)')} ELSE {text} END)"
-        return (
-            f"CASE WHEN {self._among(text, NO_ID)} THEN NULL"
-            f" WHEN {text} LIKE '{_UUID_SHAPE}' THEN LOWER({text}) ELSE {text} END"
-        )
+            exact = self.within(column.sql, -(2.0**53), 2.0**53)
+            cases.append(
+                (f"{exact} AND {column.sql} = FLOOR({column.sql})", self.text(f"CAST({column.sql} AS BIGINT)"))
+            )
+            cases.append((f"NOT {exact} AND LOWER({text}) LIKE '%e%'", "NULL"))
+        dotted = f"{self.text(column.sql)} LIKE '%.%'"
+        cases += [
+            (f"{dotted} AND {self._matches(text, ROUNDED_ID)}", "NULL"),
+            (
+                f"{dotted} AND {self._matches(text, '-?[0-9]+[.]0+')}",
+                f"SUBSTRING({text} FROM 1 FOR POSITION('.' IN {text}) - 1)",
+            ),
+            (f"{text} LIKE '{_UUID_SHAPE}' AND {self._matches(text, UUID)}", f"LOWER({text})"),
+        ]
+        return f"CASE {' '.join(f'WHEN {test} THEN {value}' for test, value in cases)} ELSE {text} END"
 
     def micros(self, column: SqlColumn, settings: TimeColumn) -> str:
         """NULL where there is no plausible time."""
         if column.kind == "instant":
             micros = self._dialect.micros.format(column.sql)
         elif column.kind == "local":
-            zone = self._parameter(settings.zone)
+            zone = self._parameter(_ZONE_LINKS.get(settings.zone, settings.zone))
             micros = self._dialect.micros.format(self._dialect.in_zone.format(column.sql, zone))
         elif (ticks := _ticks(column, settings)) > SECOND:
             per_micro = ticks // SECOND

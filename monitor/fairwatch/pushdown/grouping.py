@@ -157,8 +157,8 @@ class Grouping:
         """Raises InputError, as for any rows, where a column cannot be what it is said to be."""
         if integers(answer, "torn").any():
             raise InputError(
-                "an id has different labels or demographics in several rows, and nothing says which is the latest; "
-                "give their source a `cursor`"
+                "an id has different predictions, labels or demographics in several rows, and nothing says which is "
+                "the latest; give their source a `cursor` that differs between such rows"
             )
         title = self._rows.relations["predictions"].title
         answer, set_aside = self._timed(answer, title, judged=judged)

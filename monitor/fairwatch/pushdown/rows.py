@@ -1,6 +1,6 @@
 """A monitor's rows as one SQL query: each id once, with labels and demographics joined as the store joins them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from fairwatch.config.columns import LabelColumn
@@ -47,11 +47,15 @@ def _last_unless(condition: str) -> str:
     return f"{first_true([condition])} DESC"
 
 
+def _window(order: Sequence[str]) -> str:
+    return f"OVER (PARTITION BY id ORDER BY {', '.join(order)})"
+
+
 class Rows:
     """Besides `aliases`, the query has these columns.
 
     `t` and `label_t` are the times of the prediction and its label. `copies` counts the rows that share its id.
-    `joined` is 1 where its person was found, and `torn` where it has two records and nothing says which is the later.
+    `joined` is 1 where its person was found, and `torn` where two records differ and nothing says which stands.
     """
 
     def __init__(self, monitor: Monitor, relations: Mapping[Feed, Relation], dialect: Dialect) -> None:
@@ -93,7 +97,7 @@ class Rows:
         columns = {"t": "p.t", "copies": "p.copies", "label_t": "CAST(NULL AS BIGINT)", "joined": "1"}
         tables = {"predictions": "p", "labels": "l", "demographics": "d"}
         columns |= {alias: f"{tables[place.feed]}.{alias}" for place, alias in self.aliases.items()}
-        joins, torn = "", ["0"]
+        joins, torn = "", ["p.torn"]
         if label and label.source and monitor.id:
             keys["id"], theirs = self._keys(monitor.id.column, "labels", (label.id or monitor.id).column)
             joins += f" LEFT JOIN ({self._labels(label, theirs)}) l ON l.id = p.id"
@@ -120,24 +124,34 @@ class Rows:
         if start > EARLIEST or end < LATEST:
             where = [f"({self.sql.about(time, monitor.time, start, end)} OR {time.sql} IS NULL)"]
         if not repeats:
-            return _select({**columns, "copies": "1"}, f"{relation.sql} r", where)
+            return _select({**columns, "copies": "1", "torn": "0"}, f"{relation.sql} r", where)
         cursor = self._cursor("predictions")
-        return self._first_of_each(
-            _select({**columns, **cursor}, f"{relation.sql} r", where), list(columns), [*cursor, "t", *values]
-        )
+        rows = _select({**columns, **cursor}, f"{relation.sql} r", where)
+        return self._first_of_each(rows, list(columns), [*cursor, "t"])
 
     def _first_of_each(self, rows: str, aliases: Sequence[str], order: Sequence[str]) -> str:
         """Of rows with one id the first usable one stands, but a repeat may bring or correct the label."""
         usable, label = _last_unless(self._is_usable()), self.monitor.label
-        columns = {alias: alias for alias in aliases}
+        first, values = _window([usable, *order]), list(self._values("predictions"))
+        columns, torn = {alias: alias for alias in aliases}, []
         columns["copies"] = "CASE WHEN id IS NULL THEN 1 ELSE COUNT(*) OVER (PARTITION BY id) END"
-        columns["place"] = f"ROW_NUMBER() OVER (PARTITION BY id ORDER BY {', '.join([usable, *order])})"
+        columns["place"] = f"ROW_NUMBER() {first}"
         if label and not label.source:
             alias = self.aliases[label_place(label)]
+            values.remove(alias)
             latest = [usable, _last_unless(self._is_label(label)), *(f"{each} DESC NULLS LAST" for each in order)]
-            brought = f"FIRST_VALUE({alias}) OVER (PARTITION BY id ORDER BY {', '.join(latest)})"
-            columns[alias] = f"CASE WHEN id IS NULL THEN {alias} ELSE {brought} END"
+            said = f"CASE WHEN {self._is_label(label)} THEN {self.sql.folded(alias)} END"
+            one, other = (_window([*latest, f"{said} {way}"]) for way in ("ASC", "DESC"))
+            columns[alias] = f"CASE WHEN id IS NULL THEN {alias} ELSE FIRST_VALUE({alias}) {one} END"
+            torn.append(f"FIRST_VALUE({said}) {one} <> FIRST_VALUE({said}) {other}")
+        differs = " OR ".join([*torn, *self._ties_differ(values, first)])
+        columns["torn"] = f"CASE WHEN id IS NOT NULL AND {self._is_usable()} AND ({differs}) THEN 1 ELSE 0 END"
         return f"SELECT * FROM ({_select(columns, f'({rows}) a')}) b WHERE place = 1 OR id IS NULL"
+
+    def _ties_differ(self, values: Iterable[str], window: str) -> list[str]:
+        """A window's frame ends with the row's equals, so for the first row it holds just those that tie with it."""
+        texts = [f"COALESCE({self.sql.folded(alias)}, '')" for alias in values]
+        return [f"MIN({text}) {window} <> MAX({text}) {window}" for text in texts]
 
     def _is_usable(self) -> str:
         monitor, tests = self.monitor, ["t IS NOT NULL"]
@@ -163,11 +177,7 @@ class Rows:
         columns, where = {alias: alias for alias in ("id", *values, *timed)}, ["id IS NOT NULL", *tests]
         if relation.unique:
             return _select({**columns, "torn": "0"}, rows, where)
-        texts = [f"COALESCE(LOWER(TRIM({self.sql.text(alias)})), '')" for alias in values]
-        differs = " OR ".join(
-            f"MIN({text}) OVER (PARTITION BY id) <> MAX({text}) OVER (PARTITION BY id)" for text in texts
-        )
-        columns["torn"] = "0" if order else f"CASE WHEN {differs} THEN 1 ELSE 0 END"
-        latest = ", ".join(f"{alias} DESC NULLS LAST" for alias in (*order, *values))
-        columns["place"] = f"ROW_NUMBER() OVER (PARTITION BY id ORDER BY {latest})"
+        latest = _window([f"{alias} DESC NULLS LAST" for alias in order or ["id"]])
+        columns["torn"] = f"CASE WHEN {' OR '.join(self._ties_differ(values, latest))} THEN 1 ELSE 0 END"
+        columns["place"] = f"ROW_NUMBER() {latest}"
         return f"SELECT * FROM ({_select(columns, rows, where)}) b WHERE place = 1"

@@ -54,6 +54,7 @@ class SparkEngine(Engine):
         local_type="TIMESTAMP_NTZ",
         micros="UNIX_MICROS({0})",
         in_zone="TO_UTC_TIMESTAMP(CAST({0} AS TIMESTAMP_LTZ), {1})",
+        matches="REGEXP_LIKE({0}, {1})",
     )
 
     def __init__(self, options: SparkOptions, base: Path) -> None:

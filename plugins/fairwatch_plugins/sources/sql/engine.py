@@ -45,6 +45,7 @@ class PostgresEngine(Engine):
         local_type="TIMESTAMP",
         micros="CAST(EXTRACT(EPOCH FROM {0}) * 1000000 AS BIGINT)",
         in_zone="(CAST({0} AS TIMESTAMP) AT TIME ZONE {1})",
+        matches="({0} ~ {1})",
     )
 
     def __init__(self, database: Database, options: SqlOptions) -> None:
