@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from fairwatch.interrupts import is_interrupt
+
 COMMANDS = {
     "demo": "Run the daemon on bundled real data, and say where to look.",
     "audit": "Measure whole files once, with no configuration or state.",
@@ -24,6 +26,7 @@ COMMANDS = {
 }
 
 BAD_INPUT = 2
+_INTERRUPTED = 130
 
 
 class _Commands(click.Group):
@@ -44,13 +47,15 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            ctx.exit(130)  # Click would exit with 1, which here means a breach.
+            ctx.exit(_INTERRUPTED)  # Click would exit with 1, which here means a breach.
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(141)
         except (click.ClickException, click.exceptions.Exit, click.Abort):
             raise
         except Exception as error:
+            if is_interrupt(error):
+                ctx.exit(_INTERRUPTED)
             from fairwatch.cli.output import report_error
 
             report_error(error)

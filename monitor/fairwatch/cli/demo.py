@@ -1,6 +1,5 @@
 """`fairwatch demo`."""
 
-from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -42,8 +41,7 @@ def command(listen: Address) -> None:
     click.echo(CREDIT)
     click.echo("Replaying five days of predictions...", err=True)
     try:
-        with suppress(KeyboardInterrupt):
-            run_demo(listen, _announce)
+        run_demo(listen, _announce)
     except InputError as error:
         # The user wrote no configuration, so the daemon's advice must name the option.
         raise InputError(str(error).replace("`listen`", "--listen")) from None

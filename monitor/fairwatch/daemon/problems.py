@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 import duckdb
 
 from fairwatch.host.guard import PluginError
+from fairwatch.interrupts import is_interrupt
 from fairwatch.plugin import InputError
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,9 @@ class Problems:
         self._logged: dict[str, str] = {}
 
     def report(self, part: str, error: Exception, *, blamed: str | None = None) -> str:
-        """Returns the problem in words that are safe to show."""
+        """Returns the problem in words that are safe to show. Ctrl-C is no problem to carry on from."""
+        if is_interrupt(error):
+            raise KeyboardInterrupt from None
         expected = isinstance(error, InputError | PluginError | OSError | duckdb.Error)
         message = str(error) if expected else f"{type(error).__name__}: {error}"
         if isinstance(error, duckdb.Error):

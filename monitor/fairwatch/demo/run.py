@@ -22,15 +22,18 @@ _SECONDS_PER_LIVE_ROW = 1
 
 def run_demo(listen: Address, on_ready: Callable[[str, Path], object]) -> None:
     """`on_ready` is told the page's address and the configuration file. All files are gone when it returns."""
-    # Until the daemon takes the signals over, they must unwind as Ctrl-C does, or the folder would stay.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    # Until the daemon takes the signals over, they are only noted: a library may swallow what a handler raises.
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _: signals.append(received))
     with tempfile.TemporaryDirectory(prefix="fairwatch-demo-") as folder:
         config = Path(folder) / "fairwatch.yml"
         config.write_text(CONFIG.format(listen=listen), encoding="utf-8")
         loaded, now = load_config(config), time.time()
         story = Story(config.with_name("predictions.csv"), now)
-        _fill_past(loaded, story, now)
+        _fill_past(loaded, story, now, lambda: bool(signals))
+        if signals:
+            return
         done = threading.Event()
         writer = threading.Thread(target=_keep_writing, args=(story, done), name="demo")
         writer.start()
@@ -38,6 +41,8 @@ def run_demo(listen: Address, on_ready: Callable[[str, Path], object]) -> None:
         def ready(url: str) -> None:
             # Closing the terminal sends SIGHUP, on which the daemon would reload and live on unseen.
             signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+            if signals:
+                signal.raise_signal(signal.SIGTERM)
             on_ready(url, config)
 
         try:
@@ -47,7 +52,7 @@ def run_demo(listen: Address, on_ready: Callable[[str, Path], object]) -> None:
             writer.join()
 
 
-def _fill_past(loaded: LoadedConfig, story: Story, now: float) -> None:
+def _fill_past(loaded: LoadedConfig, story: Story, now: float, stopped: Callable[[], bool]) -> None:
     """Real cycles on a clock that is set back; more of them just after the deployment, when the alert comes."""
     times = [*range(round(story.start) + 24 * HOUR, round(story.deployment), 8 * HOUR)]
     times += [round(story.deployment) + hours * HOUR for hours in (0, 1, 2, 3, 5, 8, 12, 16, 20, 24)]
@@ -55,6 +60,8 @@ def _fill_past(loaded: LoadedConfig, story: Story, now: float) -> None:
     with logging_to_stderr(loaded, logging.ERROR), Fleet(loaded, stages=(AlertStage, HistoryStage)) as fleet:
         (runner,) = fleet.runners.values()
         for moment in times:
+            if stopped():
+                return
             story.write_until(moment)
             runner.cycle(moment * 1_000_000)
     story.write_until(now)
