@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -14,12 +15,15 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from fairwatch.config.triggers import trigger_for
 from fairwatch.daemon.runner import Runner
+from fairwatch.daemon.turns import Turns
 
 READ_SECONDS = 30
 """How long a cycle reads from one source before it gives readings and starts again."""
 
 # Far more than the cores, because a monitor whose source hangs holds one until its timeout.
 _WORKERS = 32
+_AT_ONCE = 2
+_TURN_SECONDS = 1
 _WATCHDOG_SLACK_SECONDS = 10
 _LONG_CYCLE_SECONDS = 2
 
@@ -38,6 +42,7 @@ class Scheduler:
         self._started: dict[Runner, float] = {}
         self._busy: set[Runner] = set()
         self._lock = threading.Lock()
+        self._turns = Turns(_AT_ONCE, _TURN_SECONDS)
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
         self._scheduler = BackgroundScheduler(
             timezone=UTC,
@@ -53,7 +58,8 @@ class Scheduler:
             self._started.pop(runner, None)
         fresh = [runner for runner in runners.values() if runner not in self._jobs]
         for at, runner in enumerate(fresh):
-            second_run = datetime.now(UTC) + timedelta(seconds=runner.interval * (1 - at / len(fresh) / 1.25))
+            intervals = 0.2 + (0.8 + at / len(fresh)) % 1
+            second_run = datetime.now(UTC) + timedelta(seconds=runner.interval * intervals)
             self._jobs[runner] = self._scheduler.add_job(
                 self._due, trigger_for(runner.monitor.every, second_run), [runner]
             )
@@ -82,8 +88,9 @@ class Scheduler:
 
     def _cycle(self, runner: Runner) -> None:
         try:
-            snapshot = runner.cycle(read_for=READ_SECONDS)
-            self._after_cycle(runner)
+            with nullcontext() if runner.pushes_down else self._turns.take():  # An engine's work is done elsewhere.
+                snapshot = runner.cycle(read_for=READ_SECONDS)
+                self._after_cycle(runner)
             if (snapshot.health.cycle_seconds or 0) > _LONG_CYCLE_SECONDS:
                 _return_freed_memory()
         finally:

@@ -1,5 +1,6 @@
 """The daemon's life: start, reload on SIGHUP, stop on SIGTERM."""
 
+import gc
 import logging
 import os
 import signal
@@ -52,6 +53,13 @@ class _Signals:
         os._exit(0)
 
 
+def _set_aside_lasting_objects() -> None:
+    """The collector stops every thread while it walks them, and the libraries alone have enough to delay a scrape."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
+
+
 def serve(
     loaded: LoadedConfig,
     on_ready: Callable[[str], object] | None = None,
@@ -72,16 +80,17 @@ def serve(
             log.warning("anyone who can reach this address can read the results; set `token` to prevent that")
         scheduler = stack.enter_context(closing(Scheduler(board.families)))
         scheduler.follow(fleet.runners)
-        mailbox, reloading = Mailbox(fleet), threading.Thread()
+        mailbox, reloading, ready = Mailbox(fleet), threading.Thread(), False
         while not signals.stop:
             if signals.reload and not reloading.is_alive():
                 signals.reload = False
                 # On a thread, since it waits for the cycles of the monitors that changed.
                 reloading = threading.Thread(target=_reload, args=(board, formatter), name="reload", daemon=True)
                 reloading.start()
-            if on_ready and board.ready:
-                on_ready(server.url)
-                on_ready = None
+            if not ready and (ready := board.ready):
+                _set_aside_lasting_objects()
+                if on_ready:
+                    on_ready(server.url)
             scheduler.follow(fleet.runners)
             scheduler.tick()
             mailbox.collect()
@@ -103,3 +112,4 @@ def _reload(board: Board, formatter: Formatter) -> None:
     else:
         log.info("reloaded", extra={"monitors": len(board.fleet.runners)})
         board.note_reload(succeeded=True)
+        _set_aside_lasting_objects()
