@@ -13,9 +13,9 @@ from support.logs import append, loans, people
 def query_until_ctrl_c(*_, **__):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        with duckdb.connect() as engine:
+        with duckdb.connect(config={"threads": 1}) as engine:
             threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
-            engine.execute("SELECT sum(hash(range)) FROM range(100000000000)")
+            engine.execute("SELECT sum(hash(range)) FROM range(2000000000)")
     finally:
         signal.signal(signal.SIGINT, before)
 
