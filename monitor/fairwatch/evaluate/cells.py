@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairwatch.groups import UNKNOWN
+from fairwatch.stats.sorting import rising
 
 _MAX_KEY = 2**62
 _SMALL_TABLE = 2**16
@@ -59,7 +60,10 @@ class Cells:
         )
 
     def take(self, which: NDArray[np.bool_] | NDArray[np.intp]) -> "Cells":
-        columns = {name: values[which] for name, values in self.columns.items()}
+        columns = {
+            name: values[which] if which.dtype == np.bool_ else values.take(which, axis=0)
+            for name, values in self.columns.items()
+        }
         if _are_ones(self.rows):
             rows = ones(int(np.count_nonzero(which)) if which.dtype == np.bool_ else len(which))
         else:
@@ -173,10 +177,10 @@ def _order_within(
     """The order by key and then by value; the values in that order; and which of them differ from the one before."""
     # NumPy sorts 8- and 16-bit keys by counting, and one group's values may fit the processor's cache.
     order = np.argsort(key.astype(np.min_scalar_type(size - 1)), kind="stable")
-    ordered, edges = values[order], np.concatenate([[0], np.cumsum(np.bincount(key))])
+    ordered, edges = values.take(order), np.concatenate([[0], np.cumsum(np.bincount(key))])
     for first, last in pairwise(edges.tolist()):
-        within = ordered[first:last].argsort()
-        order[first:last], ordered[first:last] = order[first:last][within], ordered[first:last][within]
+        within, ordered[first:last] = rising(ordered[first:last])
+        order[first:last] = order[first:last].take(within)
     starts = np.empty(len(key), np.bool_)
     np.not_equal(ordered[1:], ordered[:-1], out=starts[1:])
     starts[edges[:-1]] = True

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from fairwatch.plugin import Options
 from fairwatch.stats.intervals import Floats
 from fairwatch.stats.repair_ranks import Ranks, knots, rounding_error
+from fairwatch.stats.sorting import rising
 from fairwatch.stats.transport import Distribution, barycenter
 
 # A knot takes at most 55 bytes, so this many stay under 1 MB.
@@ -84,8 +85,8 @@ class QuantileMap(Options):
 
     def move(self, group: int, values: Floats, draw: Floats) -> Floats:
         # Looking values up in rising order is so much quicker that it pays for the sort.
-        order, moved = values.argsort(), np.empty(len(values))
-        ranks = self.groups[group].ranks.rank(_steps(values[order], self.grid), draw[order])
+        (order, ordered), moved = rising(values), np.empty(len(values))
+        ranks = self.groups[group].ranks.rank(_steps(ordered, self.grid), draw[order])
         moved[order] = self.center.ranks.quantile(ranks)
         return moved
 

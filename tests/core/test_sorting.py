@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+
+from fairwatch.stats.sorting import rising
+
+RANDOM = np.random.default_rng(0)
+CASES = {
+    "distinct": RANDOM.normal(size=4096),
+    "tied": RANDOM.integers(-3, 4, 5000) / 10,
+    "a few bits apart": RANDOM.choice([-1, 1], 5000) * (1 + RANDOM.integers(100, size=5000) * 2.0**-52),
+    "extreme": RANDOM.choice([0.0, -0.0, 5e-324, -5e-324, np.finfo(float).max, np.finfo(float).min], 5000),
+    "not finite": RANDOM.choice([np.nan, np.inf, -np.inf, 1.0], 5000),
+    "strided": RANDOM.random(10_000)[::2],
+    "narrow": RANDOM.random(5001, np.float32),
+    "empty": np.empty(0),
+}
+
+
+@pytest.mark.parametrize("values", CASES.values(), ids=CASES)
+def test_the_order_sorts_as_numpy_does(values):
+    order, ordered = rising(values)
+    assert sorted(order) == list(range(len(values)))
+    np.testing.assert_array_equal(ordered, np.sort(values))
+    np.testing.assert_array_equal(values[order], ordered)
