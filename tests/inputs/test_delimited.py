@@ -212,10 +212,11 @@ def test_a_large_file_comes_in_bounded_batches_with_rising_progress(tmp_path, mo
     monkeypatch.setattr(content, "CHUNK_BYTES", 100_000)
     monkeypatch.setattr(content, "SMALL_OBJECT_BYTES", 10_000)
     monkeypatch.setattr(gathering, "_ENOUGH_ROWS", 1)
-    (tmp_path / "a.csv").write_bytes(pack((HEADER + "".join(f"\n{n:06},F,1" for n in range(100_000))).encode()))
+    # Large beside the 128 KiB that gzip reads ahead from Python 3.12 on.
+    (tmp_path / "a.csv").write_bytes(pack((HEADER + "".join(f"\n{n:06},F,1" for n in range(250_000))).encode()))
     batches = list(follower(tmp_path, "a.csv", COLUMNS, follow=False).make().read({}))
     sizes, shares = [batch.rows.num_rows for batch in batches], [batch.progress for batch in batches]
-    assert (sum(sizes), shares[-1]) == (100_000, 1)
+    assert (sum(sizes), shares[-1]) == (250_000, 1)
     assert max(sizes) < 20_000
     assert shares == sorted(shares)
     assert shares[0] < 0.5
