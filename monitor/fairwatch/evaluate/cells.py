@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairwatch.groups import UNKNOWN
+from fairwatch.stats.grid import in_steps, steps_per_unit
 from fairwatch.stats.sorting import rising
 
 _MAX_KEY = 2**62
@@ -76,8 +77,7 @@ class Cells:
         """Round the scores to multiples of `step`; 0 leaves them exact."""
         if not step or "score" not in self.columns:
             return self
-        per_unit = steps_per_unit(step)
-        scores = np.floor(self["score"] * per_unit + 0.5) / per_unit
+        scores = in_steps(self["score"], step) / steps_per_unit(step)
         return replace(self, columns={**self.columns, "score": scores}, score_step=step)
 
     def merged(self, names: Sequence[str]) -> "Cells":
@@ -215,11 +215,6 @@ class HeldRows(Protocol):
     def entries(self, names: Sequence[str]) -> Cells:
         """Cells with these columns, in any order, and not necessarily distinct."""
         ...
-
-
-def steps_per_unit(step: float) -> float:
-    """Dividing by 1000 gives exactly 0.3 where multiplying by 0.001 may not."""
-    return round(1 / step, 6) if step < 1 else 1 / step
 
 
 def grid_for(spread: float) -> float:

@@ -16,13 +16,14 @@ from numpy.typing import NDArray
 
 from fairwatch.config.columns import Columns, Protected
 from fairwatch.config.monitor import Monitor
-from fairwatch.evaluate.cells import Cells, steps_per_unit
+from fairwatch.evaluate.cells import Cells
 from fairwatch.evaluate.layout import Layout, given_column, group_column, segment_column
 from fairwatch.evaluate.vocabulary import Vocabulary
 from fairwatch.ingest.recorder import Recorder
 from fairwatch.plugin import Batch, InputError, SetAside
 from fairwatch.pushdown.expressions import LARGEST, first_true
 from fairwatch.pushdown.rows import Place, Rows, attribute_place, label_place
+from fairwatch.stats.grid import steps_per_unit
 
 # Beyond this many steps from 0, a double cannot tell one step from the next.
 _MOST_STEPS = 2.0**50

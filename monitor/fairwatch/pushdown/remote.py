@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from fairwatch.alerts.timing import micros
 from fairwatch.config.monitor import Monitor
 from fairwatch.evaluate.cells import Cells, grid_for
 from fairwatch.evaluate.layout import Layout, group_column
@@ -21,6 +22,7 @@ from fairwatch.pushdown.limits import NEEDS_ROWS
 from fairwatch.pushdown.rows import Place, Rows
 from fairwatch.store.ledger import FeedTotals
 from fairwatch.store.periods import BEGINNING, END, EXACT_ROWS
+from fairwatch.store.retention import HOUR
 
 MOST_CELLS = 1_000_000
 """In one answer."""
@@ -28,7 +30,7 @@ _CROSSED_ATTRIBUTES = 4
 _FEW_GROUPS = 50
 _FEW_GROUPS_BY_TIME = 12
 _ANSWERS_TO_KEEP = 24
-_RECENT = 3_600_000_000
+_RECENT = HOUR
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class Remote:
         outcomes = [name for name in ("decision", "label", "labelled") if name in self._layout.names]
         self._groups = list(map(group_column, monitor.protected))[:_CROSSED_ATTRIBUTES]
         self._outcomes = [name for name in outcomes if not self._layout.is_wide([name])]
-        starts = [now + 1 - round(each.length.total_seconds() * 1e6) for each in monitor.windows if each.length]
+        starts = [now + 1 - micros(each.length) for each in monitor.windows if each.length]
         self._edges = (*(start - 1 for start in starts), now)
         """Those of the spans that the alerts ask for."""
         names, cuts = (*self._groups, *self._outcomes, "joined"), (*cuts, *starts, now - _RECENT, now + 1)

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
 
 import numpy as np
 
+from fairwatch.alerts.timing import micros
 from fairwatch.config.monitor import Monitor
 from fairwatch.evaluate.cells import Cells, Period
 from fairwatch.evaluate.layout import group_column
@@ -23,11 +23,11 @@ from fairwatch.store.ledger import FeedTotals, Ledger
 from fairwatch.store.meaning import Origin
 from fairwatch.store.monitor import Arrivals, MonitorStore
 from fairwatch.store.periods import BEGINNING, END
+from fairwatch.store.retention import HOUR
 from fairwatch.store.state import State
 
 _KEY = "pushdown"
 _VERSION = 1
-_HOUR = 3_600_000_000
 _QUANTILE_BUCKETS = 4096
 
 
@@ -35,8 +35,8 @@ def horizon_at(monitor: Monitor, now: int) -> int | None:
     """Where retention starts. It moves in steps, so that most cycles find the old buckets as they were."""
     if monitor.keep_for is None:
         return None
-    length = monitor.keep_for // timedelta(microseconds=1)
-    step = min(max(length // 100, 1), _HOUR)
+    length = micros(monitor.keep_for)
+    step = min(max(length // 100, 1), HOUR)
     return (now - length) // step * step
 
 

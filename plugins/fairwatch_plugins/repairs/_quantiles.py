@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from fairwatch.plugin import Options
+from fairwatch.stats.grid import in_steps
 from fairwatch.stats.intervals import Floats
 from fairwatch.stats.repair_ranks import Ranks, knots, rounding_error
 from fairwatch.stats.sorting import rising
@@ -86,7 +87,7 @@ class QuantileMap(Options):
     def move(self, group: int, values: Floats, draw: Floats) -> Floats:
         # Looking values up in rising order is so much quicker that it pays for the sort.
         (order, ordered), moved = rising(values), np.empty(len(values))
-        ranks = self.groups[group].ranks.rank(_steps(ordered, self.grid), draw[order])
+        ranks = self.groups[group].ranks.rank(in_steps(ordered, self.grid), draw[order])
         moved[order] = self.center.ranks.quantile(ranks)
         return moved
 
@@ -103,12 +104,7 @@ def _knot_limit(groups: int, columns: int) -> int:
 def _group_knots(
     groups: Sequence[Distribution], cuts: Sequence[float | None], limit: int, grid: float
 ) -> tuple[Knots, ...]:
-    counted = [Distribution.of(_steps(group.values, grid), group.weights) for group in groups] if grid else groups
+    counted = [Distribution.of(in_steps(group.values, grid), group.weights) for group in groups] if grid else groups
     kept = [knots(group.values, group.levels, limit, cut) for group, cut in zip(counted, cuts, strict=True)]
     tolerance = rounding_error(np.concatenate([each[0] for each in kept]))
     return tuple(Knots.of(*each, tolerance) for each in kept)
-
-
-def _steps(values: Floats, grid: float) -> Floats:
-    """Rounds as a tally does, halves upward, so that a new value meets the knot that it would have been counted in."""
-    return np.floor(values * (round(1 / grid, 6) if grid < 1 else 1 / grid) + 0.5) if grid else values
