@@ -1,4 +1,4 @@
-"""How fast repairs are fitted and applied: `python -m benchmarks.repair_speed`. Exits with 1 if a target is missed."""
+"""How fast repairs are applied: `python -m benchmarks.repair_speed`. Exits with 1 if a target is missed."""
 
 import statistics
 import sys
@@ -45,7 +45,7 @@ def median_seconds(work: Callable[[], object], calls: int = 1) -> float:
     return statistics.median(timeit.repeat(work, number=calls, repeat=5)) / calls
 
 
-def measurements(folder: Path) -> Iterator[tuple[str, float, float | None]]:
+def measurements(folder: Path) -> Iterator[tuple[str, float, float]]:
     rows = people(MILLION, 2)
     text_ids = np.array([f"{each:08x}-7a1c-4e0b-9d2f-5b6c7d8e9f00" for each in range(MILLION)], object)
     for method in ("geometric", "random", "equalized_odds"):
@@ -56,20 +56,14 @@ def measurements(folder: Path) -> Iterator[tuple[str, float, float | None]]:
         for kind, ids in (("whole-number ids", rows["id"]), ("UUIDs", text_ids)):
             many = partial(apply, group=rows["group"], score=rows["score"], id=ids)
             yield f"{method}: apply to 1M rows, {kind}", median_seconds(many), MILLION_ROWS_TARGET
-    many_groups = fitting("equalized_odds", people(MILLION, 10))
-    yield "equalized_odds: fit on 1M rows, 10 groups", median_seconds(many_groups), None
-    few = people(100_000, 2)
-    fit = fitting("total", few)
-    both = median_seconds(lambda: fit().apply(group=few["group"], score=few["score"], id=few["id"]))
-    yield "total: fit and apply, 100k rows", both, None
 
 
 def main() -> int:
     missed = False
     with tempfile.TemporaryDirectory() as folder:
         for name, seconds, target in measurements(Path(folder)):
-            verdict = "" if target is None else f"{'within' if seconds < target else 'MISSES'} {1000 * target:g} ms"
-            missed |= target is not None and seconds >= target
+            verdict = f"{'within' if seconds < target else 'MISSES'} {1000 * target:g} ms"
+            missed |= seconds >= target
             print(f"{name:52}{1000 * seconds:10.3f} ms  {verdict}", flush=True)
     return int(missed)
 
