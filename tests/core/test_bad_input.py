@@ -6,6 +6,7 @@ import uuid
 import pyarrow as pa
 import pytest
 
+import fairwatch
 from fairwatch.ingest.ids import Hasher, id_text
 from fairwatch.plugin import InputError
 from support.daemon import audit, once, reading, run_cli, write_config
@@ -201,3 +202,14 @@ def test_ids_that_a_spreadsheet_rounded_are_refused_and_not_merged(ids):
     with pytest.raises(InputError, match="rounded"):
         id_text(pa.chunked_array([ids]), "id")
     assert id_text(pa.chunked_array([ids[:2]]), "id").to_pylist() == [None, None]
+
+
+@pytest.mark.parametrize(("cell", "unknown"), [("-999.0", -999), ("Refused ", "refused")])
+def test_a_value_listed_as_unknown_is_no_number_however_often_it_occurs(cell, unknown):
+    table = pa.table({"x": ["10", "30", cell, cell, cell], "sex": ["F"] * 5, "price": [21] * 5})
+    label, bands = {"column": "x", "unknown": unknown}, {"bands": 25, "unknown": unknown}
+    result = fairwatch.audit(table, {"sex": {}, "x": bands}, task="regression", score="price", label=label)
+    errors = {
+        each["group"]: (each["value"], each["rows"]) for each in result.readings if each["metric"] == "mean_error"
+    }
+    assert errors == {"F": (1, 2), "<25": (11, 1), ">=25": (-9, 1)}

@@ -1,6 +1,6 @@
 """Converts the columns of one batch, and judges whether a column has a few bad cells or is the wrong column."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fairwatch.config.columns import OutcomeColumn, Protected, TimeColumn
 from fairwatch.evaluate.vocabulary import ColumnNotes, Vocabulary, list_values
 from fairwatch.groups import UNKNOWN, group_key, spelling, unknown_keys
+from fairwatch.ingest.cell_text import plain
 from fairwatch.ingest.coding import UNREADABLE, Distinct, Repeats, code_names, code_outcomes, unreadable_outcomes
 from fairwatch.ingest.numbers import read_numbers
 from fairwatch.ingest.times import read_times
@@ -80,19 +81,28 @@ class Conversion:
             seen = list_values(list(dict.fromkeys(map(spelling, examples)))[:5])
             raise InputError(f"the column {name!r} should hold {expected}; values seen: {seen} ({self._where(bad)})")
 
-    def numbers(self, role: str, name: str, expected: str = "numbers") -> tuple[Floats, Mask]:
-        """The values, NaN where there is none; and which cells could not be read."""
+    def numbers(
+        self, role: str, name: str, expected: str = "numbers", unknown: Sequence[str] = ()
+    ) -> tuple[Floats, Mask]:
+        """The values, NaN where there is none or one that is listed as `unknown`; and which cells could not be read."""
         values, unreadable = read_numbers(
             self.table[name],
             name=name,
             decimal_comma=self.batch.decimal_comma,
             read_before=self._notes(role).readable > 0,
         )
+        if unknown:
+            codes, _ = read_numbers(pa.chunked_array([unknown]), name=name, decimal_comma=False, read_before=True)
+            values[np.isin(values, codes)] = np.nan
+        if unknown and unreadable.any():
+            words = Distinct.of(pa.chunked_array([plain(self.table[name]).filter(unreadable)]), name)
+            listed = np.isin([group_key(text) for text in words.spellings()], list(unknown_keys(unknown)))
+            unreadable[np.flatnonzero(unreadable)[listed[words.places]]] = False
         self._refuse_if_mostly_bad(role, name, unreadable, self._size(~np.isnan(values)), expected)
         return values, unreadable
 
-    def finite(self, role: str, name: str) -> Floats:
-        values, _ = self.numbers(role, name)
+    def finite(self, role: str, name: str, unknown: Sequence[str] = ()) -> Floats:
+        values, _ = self.numbers(role, name, unknown=unknown)
         values[np.isinf(values)] = np.nan
         return values
 
@@ -165,11 +175,7 @@ class Conversion:
         return named.codes
 
     def banded(self, stored: str, name: str, settings: Protected) -> Floats:
-        values, _ = self.numbers(stored, name, "numbers, since it has `bands`")
-        if settings.unknown:
-            distinct, unknown = Distinct.of(self.table[name], name), unknown_keys(settings.unknown)
-            values[np.array([group_key(text) in unknown for text in distinct.spellings()])[distinct.places]] = np.nan
-        return values
+        return self.numbers(stored, name, "numbers, since it has `bands`", settings.unknown or ())[0]
 
     def probabilities(self, stored: str, columns: Mapping[str, str]) -> Floats:
         """A column for each group, in the order of their names. What a row leaves short of 1 is of unknown group."""

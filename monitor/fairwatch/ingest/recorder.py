@@ -181,4 +181,6 @@ class Recorder:
         return records
 
     def _labels(self, rows: Conversion, label: LabelColumn) -> NDArray[Any]:
-        return rows.outcomes("label", label) if self.layout.binary_label else rows.finite("label", label.column)
+        if self.layout.binary_label:
+            return rows.outcomes("label", label)
+        return rows.finite("label", label.column, label.unknown)
