@@ -213,3 +213,14 @@ def test_a_value_listed_as_unknown_is_no_number_however_often_it_occurs(cell, un
         each["group"]: (each["value"], each["rows"]) for each in result.readings if each["metric"] == "mean_error"
     }
     assert errors == {"F": (1, 2), "<25": (11, 1), ">=25": (-9, 1)}
+
+
+def test_a_positive_letter_matches_its_words_and_no_other_letter():
+    table = pa.table({"sex": ["M"] * 5, "result": ["F", "false", "N", "N", "P"]})
+    assert reading(fairwatch.audit(table, "sex", decision="result=F"), "selection_rate", "M")["value"] == 0.4
+
+
+def test_a_failed_formula_is_no_negative_decision(log):
+    cells = ["approved", "denied", "#VALUE!", "#REF!", "#DIV/0!", "undefined", "(null)"]
+    result = audit(log([{"sex": "F", "o": cell} for cell in cells]), "--protected", "sex", "--decision", "o=approved")
+    assert (reading(result, "selection_rate", "F")["value"], set_aside(result)) == (0.5, {"missing_decision": 5})

@@ -21,8 +21,10 @@ UNREADABLE = -2
 _MAX_OUTCOMES = 10_000
 _SMALL_NUMBER = 1000
 # Beside a `positive` value such as "fraud", the words "none" and "unknown" are outcomes like any other.
-_EMPTY_OUTCOMES = (DEFAULT_UNKNOWN - {"unknown"}) | {"na"}
+_EMPTY_OUTCOMES = (DEFAULT_UNKNOWN - {"unknown"}) | {"na", "(null)", "undefined"}
+_EMPTY_OUTCOMES |= {"#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!"}
 _EMPTY_WITHOUT_POSITIVE = frozenset({"none", "unknown"})
+_LETTERS = frozenset("tyfn")
 
 Repeats: TypeAlias = NDArray[np.int64] | None
 """How many rows each entry stands for, where an engine has grouped them."""
@@ -179,7 +181,9 @@ def _not_outcomes(settings: OutcomeColumn, role: str, seen: list[str]) -> InputE
 
 def _equivalents(keys: set[str]) -> set[str]:
     """A `positive` of 1 also matches true and yes, so that logs which spell it differently agree."""
-    return keys.union(*(spellings for spellings in (TRUE_KEYS, FALSE_KEYS) if keys & spellings))
+    spellings = set[str]().union(*(each for each in (TRUE_KEYS, FALSE_KEYS) if keys & each))
+    # Two letters are two codes, as in F for failed and N for not taken.
+    return keys | (spellings - _LETTERS if keys & _LETTERS else spellings)
 
 
 def _is_fraction(text: str) -> bool:
