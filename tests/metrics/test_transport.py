@@ -71,3 +71,15 @@ def test_the_barycenter_averages_the_quantile_functions():
         levels = np.concatenate([rng.random(20), groups[0].levels, [0]])
         expected = shares_of(groups) @ [group.quantile(levels) for group in groups]
         assert barycenter(groups).quantile(levels) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("count", [2, 7, 200])
+def test_the_barycenter_of_many_groups_keeps_its_digits_and_its_order(count):
+    rng = np.random.default_rng(count)
+    groups = [Distribution.of(np.append(rng.random(rng.integers(1, 300)), -1e12)) for _ in range(count)]
+    center = barycenter(groups)
+    assert (np.diff(center.values) >= 0).all()
+    expected = shares_of(groups) @ [group.quantile(center.levels) for group in groups]
+    assert center.values == pytest.approx(expected, rel=1e-13, abs=0)
+    alike = [Distribution.of(groups[0].values, groups[0].weights * size) for size in range(1, count + 1)]
+    assert barycenter(alike).values.tolist() == groups[0].values.tolist()

@@ -190,21 +190,27 @@ def shares_of(groups: Sequence[Distribution]) -> Floats:
 def barycenter(groups: Sequence[Distribution]) -> Distribution:
     """The W_2 barycenter, whose quantile function is Σ share·Q, on the merged grid of all the groups' levels.
 
-    Agueh and Carlier (2011). It adds up the groups' jumps, so its cost does not grow with their number.
+    Agueh and Carlier (2011).
     """
-    # Extended precision keeps a million jumps from drifting across a threshold.
-    sizes = np.array([group.size for group in groups], np.longdouble)
-    shares = sizes / sizes.sum()
-    lowest = shares @ np.array([group.values[0] for group in groups], np.longdouble)
-    cuts = np.concatenate([group.levels[:-1] for group in groups])
-    jumps = np.concatenate(
-        [share * np.diff(group.values.astype(np.longdouble)) for share, group in zip(shares, groups, strict=True)]
-    )
-    order = np.argsort(cuts, kind="stable")
-    levels = np.append(cuts[order], 1.0)
-    values = np.cumsum(np.concatenate([[lowest], jumps[order]])).astype(np.float64)
-    real = np.diff(levels, prepend=0.0) > _SLIVER
-    levels, values = levels[real], values[real]
+    levels, values, size = _mean_quantiles(groups)
+    return Distribution(values, np.diff(levels, prepend=0.0) * size, levels)
+
+
+def _mean_quantiles(groups: Sequence[Distribution]) -> tuple[Floats, Floats, float]:
+    """Levels, values and people. By halving, both the time and the rounding error grow as log(groups)."""
+    if len(groups) == 1:
+        return groups[0].levels, groups[0].values, groups[0].size
+    half = len(groups) // 2
+    (first_levels, first, m), (second_levels, second, n) = map(_mean_quantiles, (groups[:half], groups[half:]))
+    levels = np.concatenate([first_levels, second_levels])
+    order = levels.argsort(kind="stable")
+    levels = levels.take(order)
+    steps = np.flatnonzero(np.diff(levels, prepend=0.0) > _SLIVER)
+    # Each step of the merged grid is one side's own. The other side has had all the remaining steps so far.
+    own = order.take(steps)
+    in_first = np.where(own < len(first), own, steps - own + len(first))
+    first, second = first.take(in_first, mode="clip"), second.take(steps - in_first, mode="clip")
+    values = first * (m / (m + n)) + second * (n / (m + n))
+    levels = levels.take(steps)
     levels[-1] = 1.0
-    np.clip(values, min(group.values[0] for group in groups), max(group.values[-1] for group in groups), out=values)
-    return Distribution(values, np.diff(levels, prepend=0.0) * float(sizes.sum()), levels)
+    return levels, values.clip(np.minimum(first, second), np.maximum(first, second), out=values), m + n
