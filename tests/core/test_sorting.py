@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fairwatch.stats.sorting import rising
+from fairwatch.stats.sorting import places, rising
 
 RANDOM = np.random.default_rng(0)
 CASES = {
@@ -22,3 +22,24 @@ def test_the_order_sorts_as_numpy_does(values):
     assert sorted(order) == list(range(len(values)))
     np.testing.assert_array_equal(ordered, np.sort(values))
     np.testing.assert_array_equal(values[order], ordered)
+
+
+EDGES = {
+    "even": np.linspace(0, 1, 300),
+    "heavy tails": np.sort(RANDOM.standard_cauchy(500) ** 3),
+    "repeated": np.sort(RANDOM.integers(20, size=200) / 10),
+    "all alike": np.ones(50),
+    "a few bits apart": 1 + np.arange(100) * 2.0**-52,
+    "extreme": np.array([np.finfo(float).min, -1, 0, 5e-324, np.finfo(float).max]),
+    "one": np.zeros(1),
+    "none": np.empty(0),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("edges", EDGES.values(), ids=EDGES)
+def test_places_are_those_of_a_binary_search(edges, side):
+    beside = [np.nextafter(edges, 0), edges, np.nextafter(edges, 2)]
+    values = np.concatenate([*beside, *CASES.values()])
+    np.testing.assert_array_equal(places(edges, values, side), edges.searchsorted(values, side))

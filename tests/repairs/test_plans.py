@@ -15,7 +15,7 @@ import pytest
 from scipy.stats import kstest, rankdata
 
 from fairwatch import InputError, load_repair
-from fairwatch.repair.draws import halves, hash_id, hash_ids, key_for, uniform
+from fairwatch.repair.draws import Draws, halves, hash_id, hash_ids, key_for, uniform
 from repairs.fitted import applied, plan_for, unfair
 
 KEY = halves(key_for("0"))
@@ -201,6 +201,15 @@ def test_an_id_is_the_same_in_every_type():
     assert hash_id(KEY, UUID(int=2**127 - 1)) == hash_id(KEY, str(UUID(int=2**127 - 1)).upper())
     assert hash_ids(KEY, np.array([17.0, np.nan]))[0][0] == hash_id(KEY, 17)
     assert {hash_id(KEY, each) for each in (17, 17.0, "17.0", " 017", b"17", np.int8(17))} == {hash_id(KEY, "17")}
+
+
+@pytest.mark.parametrize("kind", [np.int64, str])
+def test_a_draw_is_the_same_whichever_rows_were_asked_for_before(kind):
+    ids = (np.arange(-5, 400) ** 7).astype(kind)
+    draws, random = Draws(KEY, ids), np.random.default_rng(0)
+    for stream, count in enumerate([0, 1, 50, 300, 405]):
+        rows = random.permutation(len(ids))[:count]
+        assert draws.of(rows, stream).tolist() == [uniform(hash_id(KEY, each), stream) for each in ids[rows]]
 
 
 def test_draws_are_uniform_and_independent_between_streams_keys_and_neighbours():

@@ -25,7 +25,8 @@ from support.data import GOLDEN_TOLERANCE, golden_cases, shared_data
 
 def moved(plan, group, score, draw):
     score = np.atleast_1d(np.asarray(score, float))
-    return plan.rule.apply(Rows(group, score, np.empty((len(score), 0)), lambda _: np.full(len(score), draw))).score
+    draws, features = np.full(len(score), draw), np.empty((len(score), 0))
+    return plan.rule.apply(Rows(group, score, features, lambda _, among=slice(None): draws[among])).score
 
 
 def total_variation(group, score, edges):

@@ -1,8 +1,8 @@
 """The repair protocol: a `Repair` fits a `Rule` from a tally, and the rule is what a saved plan applies to new rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,10 @@ from numpy.typing import NDArray
 from fairwatch.plugin.base import Options, Plugin
 from fairwatch.plugin.metric import Context, Model
 from fairwatch.plugin.tally import Field, Tally
+
+
+class Draw(Protocol):
+    def __call__(self, stream: int, among: NDArray[np.intp] | slice = ..., /) -> NDArray[np.float64]: ...
 
 
 class Rows(NamedTuple):
@@ -21,8 +25,11 @@ class Rows(NamedTuple):
     """Finite where the repair needs scores. For a model that has only decisions, 1 for positive and else 0."""
     features: NDArray[np.float64]
     """A column for each of `Model.features` where the repair needs them; NaN where a value is missing."""
-    draw: Callable[[int], NDArray[np.float64]]
-    """`draw(k)` is each person's own number k, uniform on (0, 1). It is a rule's only source of chance."""
+    draw: Draw
+    """`draw(k)` is each person's own number k, uniform on (0, 1). It is a rule's only source of chance.
+
+    `draw(k, positions)` equals `draw(k)[positions]`, and is quicker where few people need a number.
+    """
 
 
 class Outputs(NamedTuple):

@@ -77,36 +77,37 @@ def _hash_text(key: tuple[int, int], text: bytes) -> int:
     return int(_siphash(key, list(struct.unpack(f"<{len(padded) // 8}Q", padded))))
 
 
-def _hash_words(key: tuple[int, int], words: list[Hashes], length: int | Hashes) -> Hashes:
-    """`words` are the texts' bytes, eight at a time, with room left in the last for their length."""
-    first, second = (np.full(len(words[0]), half, np.uint64) for half in key)
-    return np.asarray(_siphash((first, second), [*words[:-1], words[-1] | (length & 0xFF) << 56]))
+def _hash_words(key: tuple[int, int], words: Hashes, lengths: Hashes) -> Hashes:
+    """Row i of `words` holds eight bytes of each text from byte 8i on, with room in its last word for its length."""
+    counts, hashes = lengths // 8 + 1, np.empty(len(lengths), np.uint64)
+    for count in np.flatnonzero(np.bincount(counts.astype(np.intp))):
+        chosen = np.flatnonzero(counts == count)
+        message = words[:count].take(chosen, axis=1)
+        message[-1] |= (lengths[chosen] & 0xFF) << 56
+        first, second = (np.full(len(chosen), half, np.uint64) for half in key)
+        hashes[chosen] = _siphash((first, second), list(message))
+    return hashes
 
 
 def _hash_texts(key: tuple[int, int], texts: list[bytes], lengths: Hashes) -> Hashes:
-    _refuse_long(int(lengths.max()))
-    counts = lengths // 8 + 1
-    words = np.array(texts, f"S{8 * counts.max()}").view("<u8").reshape(len(texts), -1)
-    hashes = np.empty(len(texts), np.uint64)
-    for count in np.flatnonzero(np.bincount(counts.astype(np.intp))):
-        chosen = np.flatnonzero(counts == count)
-        hashes[chosen] = _hash_words(key, [words[chosen, column] for column in range(count)], lengths[chosen])
-    return hashes
+    _refuse_long(longest := int(lengths.max()))
+    words = np.array(texts, f"S{8 * (longest // 8 + 1)}").view("<u8").reshape(len(texts), -1)
+    return _hash_words(key, words.T, lengths)
 
 
 def _hash_numbers(key: tuple[int, int], numbers: Hashes) -> Hashes:
     """The hashes of the numbers' decimal digits, without making a Python string of each."""
     lengths = _POWERS_OF_TEN.searchsorted(numbers, "right") + 1
-    hashes = np.empty(len(numbers), np.uint64)
+    words = np.zeros((lengths.max() // 8 + 1, len(numbers)), np.uint64)
     for length in np.flatnonzero(np.bincount(lengths)).tolist():
         chosen = np.flatnonzero(lengths == length)
-        rest, words = numbers[chosen], np.zeros((length // 8 + 1, len(chosen)), np.uint64)
+        rest, digits = numbers[chosen], np.zeros((len(words), len(chosen)), np.uint64)
         for place in reversed(range(length)):
             tens = rest // 10
-            words[place // 8] |= (rest - 10 * tens + ord("0")) << 8 * (place % 8)
+            digits[place // 8] |= (rest - 10 * tens + ord("0")) << 8 * (place % 8)
             rest = tens
-        hashes[chosen] = _hash_words(key, list(words), length)
-    return hashes
+        words[:, chosen] = digits
+    return _hash_words(key, words, lengths.astype(np.uint64))
 
 
 def hash_id(key: tuple[int, int], value: object) -> int | None:
@@ -137,6 +138,22 @@ def uniform(hashed: int | Hashes, stream: int) -> Any:
     mixed = (mixed ^ mixed >> 30) * 0xBF58476D1CE4E5B9 & _MASK
     mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EB & _MASK
     return (((mixed ^ mixed >> 31) >> 12) + 0.5) / 2**52
+
+
+class Draws:
+    """The numbers of a batch of people. Integer ids cannot be missing or refused, so they are hashed only on demand."""
+
+    def __init__(self, key: tuple[int, int], ids: NDArray[Any]) -> None:
+        self._key, self._ids = key, ids
+        self._waiting = np.full(len(ids), ids.dtype.kind in "iu")
+        self._hashes, self.missing = np.empty(len(ids), np.uint64), np.zeros(len(ids), np.bool_)
+        if not self._waiting.any():
+            self._hashes, self.missing = hash_ids(key, ids)
+
+    def of(self, rows: NDArray[np.intp], stream: int) -> NDArray[np.float64]:
+        new = rows[self._waiting[rows]]
+        self._hashes[new], self._waiting[new] = hash_ids(self._key, self._ids[new])[0], False
+        return np.asarray(uniform(self._hashes[rows], stream))
 
 
 def halves(key: str) -> tuple[int, int]:

@@ -15,7 +15,7 @@ from fairwatch.groups import group_key, unknown_keys
 from fairwatch.host.guard import Guard
 from fairwatch.host.options import validated
 from fairwatch.host.registry import Registry
-from fairwatch.plugin import Context, Field, InputError, NotApplicable, Repair, Rule, Tally
+from fairwatch.plugin import Context, Field, InputError, Json, NotApplicable, Repair, Rule, Tally
 from fairwatch.repair.document import VALUES, Document, Group, Outcome, Part, Value
 from fairwatch.repair.draws import key_for
 from fairwatch.repair.figures import CurvePoint, Figures, GroupChange, Trial
@@ -167,10 +167,11 @@ class Fitter:
         if not isinstance(rule, self.plugin.rule_type):
             raise TypeError(f"fit() must return its rule_type, {self.plugin.rule_type.__name__}")
         # The rule that is checked is the one that a reader of the file will get.
-        rule = self.plugin.rule_type.model_validate_json(rule.model_dump_json())
+        saved = rule.model_dump(mode="json")
+        rule = self.plugin.rule_type.model_validate(saved)
         if not 0 <= getattr(rule, "level", 0) <= 1:
             raise ValueError("a rule's `level` must be from 0 to 1")
-        plan = Plan(self._document(rule, sample), rule)
+        plan = Plan(self._document(rule, saved, sample), rule)
         if step := sample.tally.score_step:
             notes.append(f"Fitted on scores rounded to steps of {step:g}, so the plan cannot tell closer ones apart.")
         return Fitted(plan, notes + self._notes_on_decisions(sample.tally, plan), sample)
@@ -218,7 +219,7 @@ class Fitter:
             return []
         return [f"{100 * differs:.2g}% of the logged decisions do not follow the threshold; every repaired one does."]
 
-    def _document(self, rule: Rule, sample: Sample) -> Document:
+    def _document(self, rule: Rule, saved: dict[str, Json], sample: Sample) -> Document:
         columns, tally, decision = self.columns, sample.tally, self.columns.decision
         reads: list[Value] = [name for name in VALUES if name in self._needs and name != "decision"]
         features = columns.features if "features" in reads else ()
@@ -249,7 +250,7 @@ class Fitter:
             reads=tuple(reads),
             gives=tuple(gives),
             key=key_for(self.seed),
-            rule=rule.model_dump(mode="json"),
+            rule=saved,
         )
 
 

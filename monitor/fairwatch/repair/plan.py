@@ -16,7 +16,7 @@ from fairwatch.groups import UNKNOWN
 from fairwatch.plugin.base import InputError
 from fairwatch.plugin.repair import Rows, Rule
 from fairwatch.repair.document import Document, replacing, to_text
-from fairwatch.repair.draws import halves, hash_id, hash_ids, uniform
+from fairwatch.repair.draws import Draws, halves, hash_id, uniform
 from fairwatch.repair.matching import UNSEEN, GroupMatcher
 from fairwatch.repair.run import Floats, Values, cut, merged, run_rule
 
@@ -121,10 +121,10 @@ class Plan:
 
         hashed = None if row_id is _ABSENT else hash_id(self._key, row_id)
 
-        def draw(stream: int) -> Floats:
+        def draw(stream: int, among: NDArray[np.intp] | slice = slice(None)) -> Floats:
             if hashed is None:
                 raise InputError(_NEEDS_ID) if row_id is _ABSENT else _NoId
-            return np.array([uniform(hashed, stream)])
+            return np.array([uniform(hashed, stream)])[among]
 
         new_score, new_decision, new_features = old_score, old_decision, old_features
         index, status = self._matcher.one(parts), "no_value"
@@ -163,13 +163,13 @@ class Plan:
         usable = group if document.reads == ("features",) else np.where(np.isfinite(value), group, UNKNOWN)
 
         @cache
-        def hashed() -> tuple[NDArray[np.uint64], NDArray[np.bool_]]:
+        def draws() -> Draws:
             if ids is _ABSENT:
                 raise InputError(_NEEDS_ID)
-            return hash_ids(self._key, _check_shape(_array(ids), "id", count))
+            return Draws(self._key, _check_shape(_array(ids), "id", count))
 
-        outputs = run_rule(self.rule, usable, value, before.features, lambda rows, k: uniform(hashed()[0][rows], k))
-        no_id = hashed()[1] & (usable >= 0) if hashed.cache_info().currsize else np.zeros(count, np.bool_)
+        outputs = run_rule(self.rule, usable, value, before.features, lambda rows, stream: draws().of(rows, stream))
+        no_id = draws().missing & (usable >= 0) if draws.cache_info().currsize else np.zeros(count, np.bool_)
         for values in outputs.values():
             values[no_id] = np.nan
         after, repaired = merged(before, outputs, self._cutoff)

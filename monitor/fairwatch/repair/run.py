@@ -26,10 +26,14 @@ def run_rule(
     rule: Rule, group: NDArray[np.intp], score: Floats, features: Floats, draw: Draw
 ) -> dict[str, NDArray[Any]]:
     """The rule's outputs by name, as floats. They are NaN for rows with a negative group, which the rule never sees."""
+
+    def draw_for(chosen: NDArray[np.intp], stream: int, among: NDArray[np.intp] | slice = slice(None)) -> Floats:
+        return draw(chosen[among], stream)
+
     outputs: dict[str, NDArray[Any]] = {}
     for index in np.flatnonzero(np.bincount(group[group >= 0])).tolist():
         chosen = np.flatnonzero(group == index)
-        rows = Rows(index, score[chosen], features[chosen], partial(draw, chosen))
+        rows = Rows(index, score.take(chosen), features.take(chosen, axis=0), partial(draw_for, chosen))
         given = checked_outputs(rule.apply(rows), rows)
         if not outputs:
             outputs = {name: np.full((len(group), *values.shape[1:]), np.nan) for name, values in given.items()}

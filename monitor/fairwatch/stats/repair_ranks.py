@@ -1,9 +1,12 @@
 """A distribution in bounded space, with randomised ranks and quantiles."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
 from fairwatch.stats.intervals import Floats
+from fairwatch.stats.sorting import places
 
 RANK_DECIMALS = 12
 _ENOUGH_QUANTILES = 2000
@@ -19,18 +22,26 @@ def knots(values: Floats, cumulative: Floats, limit: int, cut: float | None = No
     """
     upto = np.round(cumulative, RANK_DECIMALS)
     upto[-1] = 1.0
-    below = np.concatenate([[0.0], upto[:-1]])
     if len(values) <= limit:
-        return values, below, upto
+        return values, np.concatenate([[0.0], upto[:-1]]), upto
     spare = max(limit - _ENOUGH_QUANTILES, limit // 13, 12)
     tail, gaps, last = spare // 3, spare // 6, len(values) - 1
     even = limit - 2 * tail - 2 * gaps - 3
     from_end = np.geomspace(1, 1 + last * tail / (8 * even), tail).astype(np.intp) - 1
-    widest = np.argpartition(np.diff(values), -gaps)[-gaps:]
+    widest = _largest(np.diff(values), gaps)
     around_cut = np.empty(0, np.intp) if cut is None else (upto.searchsorted(cut) + np.arange(-1, 2)).clip(0, last)
     quantiles = upto.searchsorted(np.arange(even) / even)
-    kept = np.unique(np.concatenate([quantiles, from_end, last - from_end, widest, widest + 1, around_cut]))
-    return values[kept], below[kept], upto[kept]
+    keep = np.zeros(len(values), np.bool_)
+    keep[np.concatenate([quantiles, from_end, last - from_end, widest, widest + 1, around_cut])] = True
+    kept = np.flatnonzero(keep)
+    return values[kept], np.where(kept > 0, upto[kept - 1], 0.0), upto[kept]
+
+
+def _largest(sizes: Floats, count: int) -> NDArray[np.intp]:
+    """Where the `count` largest are. Each of as many columns holds one that reaches the floor, which rules most out."""
+    floor = sizes[: len(sizes) // count * count].reshape(-1, count).max(axis=0).min()
+    candidates = np.flatnonzero(sizes >= floor)
+    return candidates[sizes[candidates].argsort(kind="stable")[-count:]]
 
 
 def rounding_error(values: Floats) -> float:
@@ -63,14 +74,17 @@ class Ranks:
         self._density = np.concatenate([[0.0], _slopes(between, gaps), [0.0]])
         self._spread = np.concatenate([[0.0], _slopes(gaps, between)])
 
-    def rank(self, x: Floats, draw: Floats) -> Floats:
-        """F(x−) + draw · (F(x) − F(x−)), which is uniform even where values are tied."""
-        j: NDArray[np.intp] = self._edges.searchsorted(x, "right")
-        past = x - self._start[j]
-        offset = np.where(past <= self._reach[j], self._tie[j] * (draw - 1), past * self._density[j])
-        return np.asarray(self._rank[j] + offset)
+    def rank(self, x: Floats, draw: Callable[[NDArray[np.intp]], Floats]) -> Floats:
+        """F(x−) + U · (F(x) − F(x−)), which is uniform even where values are tied. `draw` gives U at those places."""
+        j = places(self._edges, x, "right")
+        past = x - self._start.take(j)
+        tied = (past <= self._reach.take(j)).nonzero()[0]
+        offset: Floats = np.multiply(past, self._density.take(j), out=past)
+        offset[tied] = self._tie.take(j[tied]) * (draw(tied) - 1)
+        offset += self._rank.take(j)
+        return offset
 
     def quantile(self, u: Floats) -> Floats:
         """The smallest value whose cumulative share reaches `u`."""
-        j = self.upto[:-1].searchsorted(u)
-        return np.asarray(self.values[j] - np.maximum(self.below[j] - u, 0) * self._spread[j])
+        j = places(self.upto[:-1], u, "left")
+        return np.asarray(self.values.take(j) - np.maximum(self.below.take(j) - u, 0) * self._spread.take(j))

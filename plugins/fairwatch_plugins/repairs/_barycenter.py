@@ -58,7 +58,7 @@ class BarycenterRule(Rule):
         if self.features is not None:
             start, end = rows.features, self.features.move(rows)
         elif self.score is not None:
-            start, end = rows.score, self.score.move(rows.group, rows.score, rows.draw(FIRST_RANK_DRAW))
+            start, end = rows.score, self.score.move(rows, rows.score, FIRST_RANK_DRAW)
         else:
             raise ValueError("the rule has no map")
         if self.mixing == "geometric":

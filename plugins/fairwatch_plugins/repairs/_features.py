@@ -40,8 +40,7 @@ class ColumnMaps(Options):
 
     def move(self, rows: Rows) -> Floats:
         moved = [
-            each.move(rows.group, rows.features[:, column], rows.draw(FIRST_RANK_DRAW + column))
-            for column, each in enumerate(self.maps)
+            each.move(rows, rows.features[:, column], FIRST_RANK_DRAW + column) for column, each in enumerate(self.maps)
         ]
         return np.column_stack(moved)
 

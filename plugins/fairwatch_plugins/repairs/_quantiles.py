@@ -1,17 +1,16 @@
 """The map that takes one column of each group to the groups' barycenter, rank for rank."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from fairwatch.plugin import Options
+from fairwatch.plugin import Options, Rows
 from fairwatch.stats.grid import in_steps
 from fairwatch.stats.intervals import Floats
 from fairwatch.stats.repair_ranks import Ranks, knots, rounding_error
-from fairwatch.stats.sorting import rising
 from fairwatch.stats.transport import Distribution, barycenter
 
 # A knot takes at most 55 bytes, so this many stay under 1 MB.
@@ -71,7 +70,8 @@ class QuantileMap(Options):
         values, below, upto = knots(center.values, center.levels, limit, cut)
         # Rounding error must not carry a score over a threshold, as it would by making 4.999… of 5 and 5.
         corners = np.array([group.quantile((below + upto) / 2) for group in groups])
-        values = np.clip([float(f"{value:.14g}") for value in values], corners.min(axis=0), corners.max(axis=0))
+        rounded = [float(f"{value:.14g}") for value in values.tolist()]
+        values = np.clip(rounded, corners.min(axis=0), corners.max(axis=0))
         return cls(
             groups=_group_knots(groups, [cut] * len(groups), limit, grid),
             center=Knots.of(np.maximum.accumulate(values), below, upto),
@@ -84,12 +84,10 @@ class QuantileMap(Options):
             return self
         return self.model_copy(update={"groups": _group_knots(groups, cuts, _knot_limit(len(groups), 1), self.grid)})
 
-    def move(self, group: int, values: Floats, draw: Floats) -> Floats:
-        # Looking values up in rising order is so much quicker that it pays for the sort.
-        (order, ordered), moved = rising(values), np.empty(len(values))
-        ranks = self.groups[group].ranks.rank(in_steps(ordered, self.grid), draw[order])
-        moved[order] = self.center.ranks.quantile(ranks)
-        return moved
+    def move(self, rows: Rows, values: Floats, stream: int) -> Floats:
+        """One column of the rows, whose ties are broken by that stream of their draws."""
+        ranks = self.groups[rows.group].ranks.rank(in_steps(values, self.grid), partial(rows.draw, stream))
+        return self.center.ranks.quantile(ranks)
 
     @property
     def rank_error(self) -> float:

@@ -94,8 +94,8 @@ class _Trial:
             features = features[:, :0]
 
         def outputs(applied: Rule, chosen: list[int]) -> dict[str, NDArray[Any]]:
-            def draw(stream: int) -> NDArray[np.float64]:
-                return np.random.default_rng(stream).random(len(score))[chosen]
+            def draw(stream: int, among: NDArray[np.intp] | slice = slice(None)) -> NDArray[np.float64]:
+                return np.random.default_rng(stream).random(len(score))[chosen][among]
 
             rows = Rows(group, score[chosen], features[chosen], draw)
             rows.score.flags.writeable = rows.features.flags.writeable = False
