@@ -157,3 +157,25 @@ def test_bad_usage_gives_one_message_and_status_2(tmp_path):
     result = subprocess.run([*FAIRWATCH, "audit", tmp_path / "none.csv", *LOANS], capture_output=True, text=True)
     assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (2, "", 1)
     assert "none.csv" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("groups", "names"),
+    [
+        (pd.cut([20, 30, 99], [17, 25, 45]), ["(17, 25]", "(25, 45]"]),
+        (pd.PeriodIndex(["1980", "1990", None], freq="Y"), ["1980", "1990"]),
+    ],
+)
+def test_intervals_and_periods_keep_the_names_that_pandas_shows(groups, names):
+    result = fairwatch.audit(
+        pd.DataFrame({"g": groups, "ok": [0, 1, 1]}), "g", decision="ok", reference={"g": names[1]}
+    )
+    assert [each["group"] for each in result.readings if each["metric"] == "selection_rate"] == names
+
+
+def test_settings_may_be_cells_of_the_frame():
+    frame = pd.DataFrame({"male": [True, True, False], "p": np.float32([0.3, 0.1, 0.3]), "y": [2, 2, 1]})
+    settings = {"reference": {"male": frame.male[0]}, "label": {"column": "y", "positive": frame.y[0]}}
+    result = fairwatch.audit(frame, "male", score="p", threshold=frame.p[0], **settings)
+    assert reading(result, "disparate_impact", "False")["value"] == 2
+    assert reading(result, "true_positive_rate", "True")["value"] == 0.5

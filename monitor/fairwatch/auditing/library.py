@@ -92,6 +92,9 @@ def _from_pandas(frame: Any, wanted: Sequence[str]) -> pa.Table:
             arrays.append(pa.nulls(len(frame)))
             continue
         values = frame.iloc[:, position]
+        # Arrow holds the intervals of `pandas.cut` as pairs and periods as counts, which would name the groups.
+        if getattr(values.dtype, "categories", values).dtype.name.startswith(("interval", "period")):
+            values = values.map(str, na_action="ignore")
         try:
             arrays.append(pa.array(values, from_pandas=True))
         except (pa.ArrowException, OverflowError):  # Such as 1 and "1" in one column.

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Annotated, Any, Self, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+import numpy as np
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from fairwatch.groups import INTERSECTION_JOINER
@@ -19,11 +20,12 @@ T = TypeVar("T")
 
 
 def _as_text(value: object) -> object:
-    return str(value) if isinstance(value, bool | int | float) else value
+    # NumPy's scalars are what a frame's cells come as.
+    return str(value) if isinstance(value, int | float | np.generic) else value
 
 
 def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str | int | float) else value
+    return [value] if isinstance(value, str | int | float | np.generic) else value
 
 
 Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
@@ -63,7 +65,8 @@ class TimeColumn(Column):
 
 
 class ScoreColumn(Column):
-    threshold: float | None = None
+    threshold: Annotated[float, BeforeValidator(_as_text)] | None = None
+    """Read from its spelling, as scores are, so that a 32-bit 0.3 meets itself."""
     range: tuple[float, float] | None = None
     grid: float | None = Field(default=None, gt=0)
 
