@@ -179,3 +179,10 @@ def test_settings_may_be_cells_of_the_frame():
     result = fairwatch.audit(frame, "male", score="p", threshold=frame.p[0], **settings)
     assert reading(result, "disparate_impact", "False")["value"] == 2
     assert reading(result, "true_positive_rate", "True")["value"] == 0.5
+
+
+def test_the_table_names_the_negative_values_where_there_are_several():
+    frame = pa.table({"sex": ["F"] * 5, "o": ["approved", "denied", "Denied", "conditional", None]})
+    table = str(fairwatch.audit(frame, "sex", decision="o=approved,condtional"))
+    assert "Among the decisions that count as negative: 'Denied', 'conditional'." in table
+    assert "negative" not in str(fairwatch.audit(frame, "sex", decision="o=approved,conditional"))

@@ -157,10 +157,13 @@ def _feed(status: FeedStatus) -> Iterator[str]:
         yield _paragraph(status.error, f"The source of {status.feed} failed: ")
 
 
-def _window(columns: Columns, evaluation: Evaluation, feeds: Sequence[FeedStatus]) -> Iterator[str]:
+def _window(
+    columns: Columns, evaluation: Evaluation, feeds: Sequence[FeedStatus], remarks: Sequence[str] = ()
+) -> Iterator[str]:
     yield from _headline(evaluation)
     if favourable := favourable_outcome(columns):
         yield _paragraph(f"The favourable outcome: {favourable}.")
+    yield from map(_paragraph, remarks)
     for feed in feeds:
         yield from _feed(feed)
     yield from _caveats(evaluation)
@@ -169,8 +172,8 @@ def _window(columns: Columns, evaluation: Evaluation, feeds: Sequence[FeedStatus
         yield from _attribute(summary, [each for each in evaluation.findings if each.attribute == summary.name])
 
 
-def audit_table(columns: Columns, evaluation: Evaluation, feed: FeedStatus) -> str:
-    return "\n".join(_window(columns, evaluation, [feed])) + "\n"
+def audit_table(columns: Columns, evaluation: Evaluation, feed: FeedStatus, remarks: Sequence[str]) -> str:
+    return "\n".join(_window(columns, evaluation, [feed], remarks)) + "\n"
 
 
 def daemon_table(snapshots: Sequence[MonitorSnapshot]) -> str:

@@ -127,6 +127,12 @@ def _positive_keys(settings: OutcomeColumn) -> set[str]:
     return _equivalents({group_key(value) for value in settings.positive or ()})
 
 
+def negatives(settings: OutcomeColumn, seen: Sequence[str]) -> list[str]:
+    """Those of the values seen that are negative only because `positive` does not list them, one spelling of each."""
+    positive = _positive_keys(settings)
+    return list({group_key(text): text for text in seen if positive and group_key(text) not in positive}.values())
+
+
 def empty_keys(settings: OutcomeColumn) -> set[str]:
     """The values that stand for no outcome."""
     positive = _positive_keys(settings)
