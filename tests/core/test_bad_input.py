@@ -224,3 +224,15 @@ def test_a_failed_formula_is_no_negative_decision(log):
     cells = ["approved", "denied", "#VALUE!", "#REF!", "#DIV/0!", "undefined", "(null)"]
     result = audit(log([{"sex": "F", "o": cell} for cell in cells]), "--protected", "sex", "--decision", "o=approved")
     assert (reading(result, "selection_rate", "F")["value"], set_aside(result)) == (0.5, {"missing_decision": 5})
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "total"),
+    [("1.200", "800", None), ("1.200", "800,0", 2000), ("1.200", "800.000", 801.2), ("1.125", "2", 3.125)],
+)
+def test_a_count_that_may_hold_a_thousands_separator_is_not_taken_for_a_fraction(tmp_path, first, second, total):
+    (path := tmp_path / "counts.csv").write_text(f"sex;approved;n\nF;1;{first}\nF;0;{second}\n")
+    if total is None:
+        assert "'1.200' could be 1.2 or 1200" in refusal(path, *LOANS, "--weight", "n")
+    else:
+        assert reading(audit(path, *LOANS, "--weight", "n"), "selection_rate", "F")["rows"] == pytest.approx(total)

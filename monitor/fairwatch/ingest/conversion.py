@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fairwatch.config.columns import OutcomeColumn, Protected, TimeColumn
 from fairwatch.evaluate.vocabulary import ColumnNotes, Vocabulary, list_values
 from fairwatch.groups import UNKNOWN, group_key, spelling, unknown_keys
-from fairwatch.ingest.cell_text import plain
+from fairwatch.ingest.cell_text import matches, plain
 from fairwatch.ingest.coding import UNREADABLE, Distinct, Repeats, code_names, code_outcomes, unreadable_outcomes
 from fairwatch.ingest.numbers import read_numbers
 from fairwatch.ingest.times import read_times
@@ -104,6 +104,22 @@ class Conversion:
     def finite(self, role: str, name: str, unknown: Sequence[str] = ()) -> Floats:
         values, _ = self.numbers(role, name, unknown=unknown)
         values[np.isinf(values)] = np.nan
+        return values
+
+    def weights(self, name: str) -> Floats:
+        """A table of counts has few cells, so nothing else in it may show that `1.200` beside `800` is thousands."""
+        is_first = not self._notes("weight").readable
+        values = self.finite("weight", name)
+        if is_first and pa.types.is_large_string((text := plain(self.table[name])).type):
+            dotted, hundreds = (np.asarray(matches(text, each)) for each in (r"[1-9]\d{0,2}\.\d{3}", r"[1-9]\d\d"))
+            doubtful = dotted & (values < 1000)
+            if doubtful.any() and hundreds.any() and not (values[~dotted] % 1 > 0).any():
+                value = values[doubtful][0]
+                raise InputError(
+                    f"in the column {name!r}, '{value:.3f}' could be {value:g} or {value * 1000:.0f} "
+                    f"({self._where(doubtful)}); write weights without a thousands separator, or all with decimals"
+                )
+        self.drop("bad_weight", ~(values >= 0))
         return values
 
     def scores(self, name: str, limits: tuple[float, float] | None) -> Floats:

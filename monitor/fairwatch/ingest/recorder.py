@@ -127,8 +127,7 @@ class Recorder:
         if columns.score:
             records["score"] = rows.scores(columns.score.column, columns.score.range)
         if columns.weight:
-            records["weight"] = rows.finite("weight", columns.weight.column)
-            rows.drop("bad_weight", ~(records["weight"] >= 0))
+            records["weight"] = rows.weights(columns.weight.column)
         if columns.rank:
             records["rank"] = rows.ranks(columns.rank.column)
         if columns.counterfactual and columns.decision and columns.threshold is None:
