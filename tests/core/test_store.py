@@ -211,6 +211,18 @@ def test_settings_that_keep_the_meaning_keep_rows_whose_file_is_gone(tmp_path):
     )
 
 
+@pytest.mark.parametrize(("setting", "key"), [("score", "id"), ("score", None), ("weight", "id")])
+def test_rows_that_were_set_aside_for_a_column_count_once_it_is_dropped(start, tmp_path, setting, key):
+    gone = append(tmp_path / "log-1.csv", [{**row, "x": 1} for row in people(M=(1, 7))])
+    append(tmp_path / "log-2.csv", [{**row, "x": row["approved"] or ""} for row in people(F=(10, 40))])
+    append(tmp_path / "log-2.csv", [{"id": "", "sex": "X", "approved": 1, "x": 1}])
+    assert sizes(start(rotating(id=key, **{setting: "x"})).cycle()) == {"M": 7, "F": 10, "X": 1}
+    if key:
+        gone.unlink()
+    snapshot = start(rotating(id=key)).cycle()
+    assert (sizes(snapshot), snapshot.feeds[0].set_aside) == ({"M": 7, "F": 40, "X": 1}, {})
+
+
 def test_a_new_meaning_reads_again_and_can_be_undone(tmp_path):
     log = append(tmp_path / "log.csv", people(M=(6, 10), F=(3, 10)))
     once(write_config(tmp_path, rotating(id=None)))

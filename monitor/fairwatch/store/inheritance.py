@@ -17,7 +17,7 @@ from fairwatch.ingest.recorder import Feed
 from fairwatch.plugin import Json
 from fairwatch.store.database import Arrays, Database
 from fairwatch.store.ledger import Ledger
-from fairwatch.store.meaning import Origin, shared_columns
+from fairwatch.store.meaning import ESSENTIAL, Origin, shared_columns
 from fairwatch.store.rows import Rows
 from fairwatch.store.state import State
 from fairwatch.store.writer import Writer, with_ids
@@ -62,8 +62,8 @@ class Heir:
         with ExitStack() as stack:
             files = [_Earlier.of(stack.enter_context(closing(Database(state, path)))) for path in older]
             for feed in (feed for feed in _CARRIED if feed in self._origins):
-                if fitting := [file for file in files if self._shared(file, feed) is not None]:
-                    self._take_over(feed, fitting)
+                if followed := self._take_over(feed, [file for file in files if self._shared(file, feed) is not None]):
+                    self._go_on_from(feed, followed)
                 elif files:
                     self._warn(feed)
         if files:
@@ -84,23 +84,33 @@ class Heir:
         replayable = self._origins[feed].replayable and not in_part
         return shared_columns(self._meaning, file.meaning, feed, replayable=replayable)
 
-    def _take_over(self, feed: Feed, fitting: list[_Earlier]) -> None:
-        """Where a change is undone, one file may hold rows that the source has lost, and a later one newer rows."""
-        followed, oldest_first = fitting[0], fitting[::-1]
+    def _lacks_rows(self, file: _Earlier, feed: Feed) -> bool:
+        """Whether it set rows aside for a column that is now dropped, and the source can give them again."""
+        dropped = file.meaning[feed]["columns"].keys() - self._layout.stored.keys()
+        blamed = {word for reason in file.ledger.totals(feed).set_aside.entries for word in reason.split("_")}
+        return self._origins[feed].replayable and bool(dropped & blamed & ESSENTIAL)
+
+    def _take_over(self, feed: Feed, fitting: list[_Earlier]) -> _Earlier | None:
+        """Returns the file to go on from, or None to read the source from its start.
+
+        Where a change is undone, one file may hold rows that the source has lost, and a later one newer rows.
+        """
+        whole = [file for file in fitting if not self._lacks_rows(file, feed)]
+        followed, oldest_first = next(iter(whole), None), fitting[::-1]
         if feed != "predictions":
             fitting = oldest_first  # The last label or record stands.
         elif self._monitor.id:
             fitting = sorted(fitting, key=lambda file: -len(self._shared(file, feed) or ()))  # The first row stands.
         else:
             if self._origins[feed].replayable:
-                followed = max(fitting, key=lambda file: Rows(file.database).count())
-            fitting = [followed]
+                followed = max(whole, key=lambda file: Rows(file.database).count(), default=None)
+            fitting = [followed] if followed else []
         for file in fitting:
             self._copy_rows(feed, file, nameless=file is followed)
         if feed == "predictions" and self._monitor.id and self._monitor.label and not self._monitor.label.source:
             for file in oldest_first[1:]:  # As repeats, the rows of later files bring their later labels.
                 self._copy_rows(feed, file, nameless=False)
-        self._go_on_from(feed, followed)
+        return followed
 
     def _copy_rows(self, feed: Feed, file: _Earlier, *, nameless: bool) -> None:
         """`nameless` takes the rows without an id too, which nothing could tell from their copies in another file."""

@@ -14,7 +14,8 @@ from fairwatch.groups import group_key
 from fairwatch.ingest.recorder import Feed
 from fairwatch.plugin import Json
 
-_ESSENTIAL = ("decision", "score", "weight", "query", "rank")
+ESSENTIAL = frozenset({"decision", "score", "weight", "query", "rank"})
+"""A row without a usable value in one of these is set aside, for a reason that names the column."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def shared_columns(new: Json, old: Json, feed: Feed, *, replayable: bool) -> set
     wanted, held = new[feed]["columns"], old[feed]["columns"]
     shared = {name for name, digest in wanted.items() if held.get(name) == digest}
     lacking = set(wanted) - shared
-    return None if (lacking and (replayable or not shared)) or lacking.intersection(_ESSENTIAL) else shared
+    return None if (lacking and (replayable or not shared)) or lacking & ESSENTIAL else shared
 
 
 def tables_for(monitor: Monitor) -> dict[str, dict[str, str]]:
