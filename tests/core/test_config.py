@@ -86,3 +86,11 @@ def test_check_tries_the_source_and_warns_of_what_would_stay_undefined(tmp_path)
     result = run_cli("check", write_config(tmp_path, loans(decision="aproved")))
     assert result.exit_code == 2
     assert "did you mean 'approved'" in result.stderr
+
+
+@pytest.mark.parametrize("column", ["id", "sex"])
+def test_check_warns_of_an_id_that_would_merge_most_rows(tmp_path, column):
+    append(tmp_path / "log.csv", people(M=(2, 5), F=(2, 5)))
+    result = run_cli("check", write_config(tmp_path, loans(id=column)))
+    assert result.exit_code == 0
+    assert ("10 rows have only 2 values of" in result.stdout) == (column == "sex")

@@ -79,6 +79,13 @@ def _try(runner: Runner, intake: Intake) -> list[str]:
     lines = [f"{title}: {usable:,} usable rows{' at the start' * (usable + set_aside.total >= _ROWS_TO_TRY)}"]
     newest = int(last.records["time"].max()) if intake.feed == "predictions" else None
     doubts = _doubts(runner.monitor, intake.recorder.vocabulary, last.records, newest)
+    if intake.feed == "predictions" and runner.monitor.id:
+        ids = last.records["id_high"][last.records["id_high"] != 0]
+        if 2 * (distinct := len(np.unique(ids))) < len(ids):
+            doubts.append(
+                f"{len(ids):,} rows have only {distinct:,} values of {runner.monitor.id.column!r}, and rows with one "
+                "`id` count once; it must name a prediction, not a person"
+            )
     return lines + [f"warning: {warning}" for warning in (*reasons, *doubts)]
 
 
