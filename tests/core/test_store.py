@@ -305,3 +305,13 @@ def test_a_damaged_file_fails_its_monitor_alone(tmp_path):
     result = once(config, exit_code=2)
     assert "the store failed" in result["monitors"][0]["error"]
     assert {each["monitor"] for each in result["readings"]} == {"other"}
+    for command in (["forget", config, "--id", "1"], ["backup", config, "--out", tmp_path / "copy"]):
+        result = run_cli(*command)
+        assert result.exit_code == 2
+        assert "the store of loans failed" in result.stderr
+
+
+def test_a_state_path_that_duckdb_would_misread_is_refused(tmp_path):
+    result = run_cli("run", write_config(tmp_path, loans(), state="why?"), "--once")
+    assert result.exit_code == 2
+    assert "cannot hold a `?`" in result.stderr

@@ -127,7 +127,11 @@ class Runner:
     def exclusive(self) -> Iterator[MonitorStore]:
         """The store, between cycles."""
         with self._lock:
-            yield self.store
+            try:
+                yield self.store
+            except duckdb.Error as error:
+                self._close_store()
+                raise InputError(f"the store of {self.monitor.name} failed: {error}") from None
 
     @property
     def retry_at(self) -> float | None:

@@ -76,6 +76,8 @@ class State:
     """Holds the folder's lock until it is closed."""
 
     def __init__(self, folder: Path, memory_bytes: int) -> None:
+        if "?" in str(folder.absolute()):  # DuckDB takes it for the start of a URL's query.
+            raise InputError(f"the path of the state folder cannot hold a `?`, as {folder} does; give another `state`")
         self.folder = folder
         self._memory_bytes = memory_bytes
         self._engine: duckdb.DuckDBPyConnection | None = None
