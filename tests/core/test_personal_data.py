@@ -1,8 +1,11 @@
 """What the state holds of people, removing one of them, and backups."""
 
 import shutil
+import signal
+import sqlite3
 import stat
-from contextlib import nullcontext
+import time
+from contextlib import closing, nullcontext
 
 import pyarrow as pa
 import pytest
@@ -76,6 +79,21 @@ def test_a_restored_backup_goes_on_where_it_was_made(tmp_path, running):
     (tmp_path / "copy").rename(tmp_path / "state")
     assert once(config)["readings"] == expected
     assert reading({"readings": expected}, "selection_rate", "F")["value"] == 0.25
+
+
+def test_a_command_waits_for_a_reload_that_is_under_way(tmp_path):
+    append(tmp_path / "log.csv", people(F=(20, 50)))
+    source = {"type": "sql", "url": "sqlite:///locked.db", "table": "t", "cursor": "id", "timeout": "4s"}
+    with closing(sqlite3.connect(tmp_path / "locked.db", isolation_level=None)) as database:
+        database.execute("CREATE TABLE t (id, sex, approved)")
+        config = write_config(tmp_path, loans(), loans(name="slow", source=source))
+        with daemon(config) as process:
+            database.execute("BEGIN EXCLUSIVE")
+            eventually(lambda: process.value("fairwatch_cycles_total", monitor="loans") > 5)
+            write_config(tmp_path, loans(min_rows=5), loans(name="slow", source=source, min_rows=5))
+            process.process.send_signal(signal.SIGHUP)
+            time.sleep(0.5)  # By now the reload has closed `loans`, and waits for the cycle of `slow`.
+            assert run_cli("forget", config, "--id", "nobody").exit_code == 0
 
 
 def test_a_rate_among_a_few_labelled_people_is_withheld(start, tmp_path):

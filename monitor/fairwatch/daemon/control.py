@@ -76,7 +76,8 @@ class Mailbox:
     def _answer(self, taken: Path) -> None:
         try:
             request = json.loads(taken.read_bytes())
-            answer = json.dumps({"result": ACTIONS[request["action"]](self._fleet, **request["arguments"])})
+            with self._fleet.steady:
+                answer = json.dumps({"result": ACTIONS[request["action"]](self._fleet, **request["arguments"])})
         except Exception as error:
             if not isinstance(error, InputError | PluginError | OSError):
                 log.exception("a request failed")

@@ -1,6 +1,7 @@
 """The runners of one configuration, on one state folder."""
 
 import logging
+import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -64,6 +65,8 @@ class Fleet:
             log.error("a plugin did not load", extra={"plugin": plugin, "error": problem})
         self.state = State(state_folder or loaded.state_folder, loaded.config.store_memory)
         self.runners: dict[str, Runner] = {}
+        self.steady = threading.Lock()
+        """Held by a reload and by a command, which would else find its runners closed."""
         self._stages = stages
         self._retain = retain
         try:

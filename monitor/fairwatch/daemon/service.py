@@ -104,7 +104,8 @@ def _reload(board: Board, formatter: Formatter) -> None:
     try:
         loaded = load_config(board.fleet.loaded.path)
         formatter.secrets.append(loaded.secrets)
-        board.fleet.adopt(loaded)
+        with board.fleet.steady:
+            board.fleet.adopt(loaded)
     except Exception as error:
         trace = None if isinstance(error, InputError) else error
         log.error("the reload failed; the old configuration stays", extra={"error": str(error)}, exc_info=trace)
