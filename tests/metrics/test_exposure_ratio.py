@@ -75,6 +75,22 @@ def test_scores_are_ranked_within_each_query_and_a_real_handicap_is_a_breach(mea
     assert (by_rank["high"], by_rank["verdict"]) == (pytest.approx(by_score["high"]), "breach")
 
 
+def test_candidates_of_unknown_group_keep_their_places(measure):
+    rng = np.random.default_rng(5)
+    group, score, rank = lists(rng, 60, 10, 1)
+    unknown = rng.random(group.shape) < 0.25
+    unknown[0] = True
+    data = {"group": np.where(unknown, "", group.astype(str)).ravel(), "query": np.repeat(range(60), 10)}
+    by_rank, by_score = (
+        measure(data | extra, "exposure_ratio", **RANKING)[0]
+        for extra in ({"rank": rank.ravel()}, {"score": score.ravel()})
+    )
+    assert by_score["value"] == pytest.approx(ratio_of(*sums_by_query(np.where(unknown, -1, group), rank)))
+    assert (by_score["low"], by_score["high"]) == pytest.approx((by_rank["low"], by_rank["high"]))
+    (tied,) = measure({"group": ["", "0", "1"], "score": [5, 5, 1]}, "exposure_ratio", **RANKING)
+    assert tied["value"] == pytest.approx((1 + 1 / np.log2(3)) / 2 / 0.5)
+
+
 def test_tied_scores_share_their_places(measure):
     (reading,) = measure({"group": [0, 1, 1], "score": [5, 5, 1]}, "exposure_ratio", **RANKING)
     shared = (1 + 1 / np.log2(3)) / 2

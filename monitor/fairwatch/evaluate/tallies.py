@@ -143,13 +143,21 @@ class Tallies:
             cells = self.cells(attribute, names)
         index = groups.index(cells)
         cells = replace(cells, columns={"group": index, **{name: cells[name] for name in names}})
-        counted = (index != UNKNOWN) & (cells.weight > 0)
+        ranked = self.columns.task == "ranking" and "score" in fields
+        counted = ((index != UNKNOWN) | ranked) & (cells.weight > 0)
         cells = (cells if counted.all() else cells.take(counted)).merged(["group", *names])
         weight = np.ascontiguousarray(cells.weight)
         arrays = {field: self._field(cells, field) for field in fields}
         for shared in (cells["group"], weight, *arrays.values()):
             shared.flags.writeable = False
-        return Tally(groups.names, cells["group"], weight, arrays, cells.score_step, cells.sampled)
+
+        def part(names: tuple[str, ...], group: NDArray[np.intp], which: slice, unknown: Tally | None = None) -> Tally:
+            chosen = {field: values[which] for field, values in arrays.items()}
+            return Tally(names, group, weight[which], chosen, cells.score_step, cells.sampled, unknown)
+
+        first = int(cells["group"].searchsorted(0))  # UNKNOWN sorts before every group.
+        unknown = part(("unknown",), np.broadcast_to(np.intp(0), first), slice(first)) if first else None
+        return part(groups.names, cells["group"][first:], slice(first, None), unknown)
 
     def _field(self, cells: Cells, field: Field) -> NDArray[Any]:
         if field in ("features", "stratum"):
@@ -217,16 +225,14 @@ class Tallies:
         largest = np.flatnonzero(sizes == sizes.max())
         if len(largest) == 1 or self.columns.task != "ranking":
             return int(largest[0])
-        from fairwatch.stats.exposure import exposure_at, exposure_by_score  # SciPy is slow to load.
+        from fairwatch.stats.exposure import exposure_at, shared_exposure  # SciPy is slow to load.
 
         if self.columns.rank:
             tally = self.tally(attribute, ["rank"])
             exposure = exposure_at(np.maximum(tally.rank, 1))
         else:
             tally = self.tally(attribute, ["score", "query"] if self.columns.query else ["score"])
-            if not len(tally.weight):
-                return int(largest[0])
-            exposure = exposure_by_score(tally.score, tally.fields.get("query", 0 * tally.group), tally.weight)
+            exposure = shared_exposure(*tally.places_by_score())
         return int(largest[np.bincount(tally.group, exposure * tally.weight, len(sizes))[largest].argmax()])
 
 

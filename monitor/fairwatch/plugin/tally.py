@@ -34,6 +34,8 @@ class Tally:
     """The grid that scores were rounded to, or 0 where they are exact. Decisions were made before rounding."""
     sampled: float = 1.0
     """The share of the window's rows that the cells hold. Below 1, weights count the sample alone."""
+    unknown: "Tally | None" = None
+    """In a ranking with scores: the candidates of unknown group, as one group. They take up places in the lists."""
 
     def _field(self, name: Field) -> NDArray[Any]:
         if name not in self.fields:
@@ -93,6 +95,22 @@ class Tally:
         """How many of each group's people with this label got a positive decision."""
         labelled = self.label == label
         return Rates(self.sizes(labelled & self.decision), self.sizes(labelled))
+
+    def places_by_score(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """For each cell, how many people in its list have a higher score, and how many have the same."""
+        everyone = [self, self.unknown] if self.unknown else [self]
+        columns = ((each.score, each.fields.get("query", 0 * each.group), each.weight) for each in everyone)
+        score, query, weight = map(np.concatenate, zip(*columns, strict=True))
+        order = np.lexsort((-score, query))
+        new_query = np.diff(query[order], prepend=-1) != 0
+        new_tie = new_query | (np.diff(score[order], prepend=np.inf) != 0)
+        tie = np.empty(len(order), np.intp)
+        tie[order] = np.cumsum(new_tie) - 1
+        tied = np.bincount(tie, weight).astype(np.float64)
+        before = np.concatenate([[0.0], np.cumsum(tied)])[:-1]
+        before -= np.maximum.accumulate(np.where(new_query[new_tie], before, 0))
+        own = tie[: len(self.weight)]
+        return before[own], tied[own]
 
     def where(self, keep: NDArray[np.bool_]) -> "Tally":
         """The chosen cells, with the same list of groups."""

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expi, ndtr
 
 from fairwatch.stats.intervals import Floats
@@ -23,7 +22,7 @@ def exposure_at(rank: Floats) -> Floats:
 
 
 def _exposure_of_top(places: Floats) -> Floats:
-    length = int(min(np.ceil(places.max()), _TABLE_LENGTH))
+    length = int(min(np.ceil(places.max(initial=0)), _TABLE_LENGTH))
     ranks = np.arange(length + 1.0)
     total = np.interp(places, ranks, np.concatenate([[0.0], np.cumsum(exposure_at(ranks[1:]))]))
     # This far down a list the sum equals its integral.
@@ -32,18 +31,9 @@ def _exposure_of_top(places: Floats) -> Floats:
     return np.asarray(total)
 
 
-def exposure_by_score(score: Floats, query: NDArray[np.intp], weight: Floats) -> Floats:
-    """Rank each query's candidates from the highest score down. Tied candidates share their places equally."""
-    order = np.lexsort((-score, query))
-    score, query = score[order], query[order]
-    new_query = np.concatenate([[True], query[1:] != query[:-1]])
-    new_tie = new_query | np.concatenate([[True], score[1:] != score[:-1]])
-    tied = np.add.reduceat(weight[order], np.flatnonzero(new_tie))
-    before = np.concatenate([[0.0], np.cumsum(tied)[:-1]])
-    before -= np.maximum.accumulate(np.where(new_query[new_tie], before, 0))
-    exposure = np.empty(len(order))
-    exposure[order] = ((_exposure_of_top(before + tied) - _exposure_of_top(before)) / tied)[np.cumsum(new_tie) - 1]
-    return exposure
+def shared_exposure(before: Floats, tied: Floats) -> Floats:
+    """Of one of `tied` candidates who share the places after the first `before` equally."""
+    return (_exposure_of_top(before + tied) - _exposure_of_top(before)) / tied
 
 
 def ratio_interval(

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field as Setting
 
 from fairwatch.plugin import Context, Field, Limit, Metric, Model, NotApplicable, Reading, Tally, hookimpl
-from fairwatch.stats.exposure import FEWEST_QUERIES, exposure_at, exposure_by_score, placement_p_value, ratio_interval
+from fairwatch.stats.exposure import FEWEST_QUERIES, exposure_at, placement_p_value, ratio_interval, shared_exposure
 from fairwatch.stats.intervals import Floats
 from fairwatch.stats.transport import merge_ties
 from fairwatch_plugins.metrics.comparison import against_reference, cells_by_group, figure, lacking, span
@@ -85,7 +85,7 @@ class _Lists:
         if "rank" in tally.fields:
             self.exposure = exposure_at(tally.rank)
         else:
-            self.exposure = exposure_by_score(tally.score, self.query, tally.weight)
+            self.exposure = shared_exposure(*tally.places_by_score())
         self.sizes = tally.sizes()
 
     def _sums(self, group: int, *per_person: Floats | float) -> list[Floats]:
