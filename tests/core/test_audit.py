@@ -186,3 +186,10 @@ def test_the_table_names_the_negative_values_where_there_are_several():
     table = str(fairwatch.audit(frame, "sex", decision="o=approved,condtional"))
     assert "Among the decisions that count as negative: 'Denied', 'conditional'." in table
     assert "negative" not in str(fairwatch.audit(frame, "sex", decision="o=approved,conditional"))
+
+
+def test_two_thresholds_are_refused_and_a_column_may_be_named_by_a_number():
+    frame = pd.DataFrame([["F", 0.4], ["M", 0.6]])
+    assert reading(fairwatch.audit(frame, 0, score="1", threshold=0.5), "selection_rate", "M")["value"] == 1
+    with pytest.raises(fairwatch.InputError, match="give only one"):
+        fairwatch.audit(frame, 0, score={"column": "1", "threshold": 0.3}, threshold=0.5)

@@ -30,7 +30,9 @@ def columns_for(arguments: Mapping[str, Any], model: type[Model], **more: Any) -
     if "score" in given:
         score = given["score"]
         settings["score"] = dict(score) if isinstance(score, Mapping) else {"column": score}
-        settings["score"].setdefault("threshold", given.get("threshold"))
+        threshold = given.get("threshold")
+        if settings["score"].setdefault("threshold", threshold) != threshold and threshold is not None:
+            raise InputError("`score` has a threshold of its own, and `threshold` differs from it; give only one")
         if "score_range" in given:
             settings["score"]["range"] = _listed(given["score_range"])
     elif "threshold" in given or "score_range" in given:
@@ -48,7 +50,7 @@ def _listed(value: Any) -> list[Any]:
 def _protected(value: Any) -> dict[str, dict[str, Any]]:
     if isinstance(value, Mapping):
         return {name: dict(settings or {}) for name, settings in value.items()}
-    names = [value] if isinstance(value, str) else list(value)
+    names: list[Any] = [value] if isinstance(value, str | int) else list(value)
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"the attribute {repeated[0]!r} is listed twice")
     return {name: {} for name in names}
