@@ -25,10 +25,10 @@ def monitor(source, **settings):
     return {"source": source, "windows": ["1h"], "metrics": ["selection_rate"], **columns, **settings}
 
 
-def labels(twins):
+def labels(twins, column="label"):
     twins.agree(NOW)
-    found = [twins.fleet.runners[name].store.period(None, None).cells(["label"]) for name in ("stored", "pushed")]
-    stored, pushed = (dict(zip(cells["label"].tolist(), cells.weight.tolist(), strict=True)) for cells in found)
+    found = [twins.fleet.runners[name].store.period(None, None).cells([column]) for name in ("stored", "pushed")]
+    stored, pushed = (dict(zip(cells[column].tolist(), cells.weight.tolist(), strict=True)) for cells in found)
     assert pushed == stored
     return pushed
 
@@ -45,6 +45,19 @@ def test_ids_and_empty_labels_are_spelt_as_in_the_store(tables, tmp_path):
         named, said = ["7.0", "-8", "9", uuid, "7", "-8", uuid], ["1", "1", "1", "0", "\r", "-1.0", "-01"]
         twins.append("outcomes", {"id": named, "repaid": said, "n": list(range(7))})
         assert labels(twins) == {-1: 5, 0: 1, 1: 2}
+
+
+def test_a_number_that_stands_for_no_label_displaces_none(tables, tmp_path):
+    def settings(source):
+        label = {"column": "spent", "unknown": [-999, "pending"], "source": source("outcomes", cursor="n")}
+        return monitor(
+            source("loans"), task="regression", decision=None, score="guess", label=label, metrics=["wasserstein"]
+        )
+
+    with Twins(tmp_path, tables, settings) as twins:
+        twins.append("loans", loans(["a", "b"], guess=[1.0, 2.0]))
+        twins.append("outcomes", {"id": list("aabb"), "spent": [3.0, -999.0, -999.0, 4.0], "n": list(range(4))})
+        assert labels(twins, "labelled") == {1: 2}
 
 
 def test_a_tie_that_a_later_row_settles_or_that_says_the_same_is_no_error(tables, tmp_path):

@@ -12,7 +12,7 @@ from fairwatch.evaluate.vocabulary import ColumnNotes, Vocabulary, list_values
 from fairwatch.groups import UNKNOWN, group_key, spelling, unknown_keys
 from fairwatch.ingest.cell_text import matches, plain
 from fairwatch.ingest.coding import UNREADABLE, Distinct, Repeats, code_names, code_outcomes, unreadable_outcomes
-from fairwatch.ingest.numbers import read_numbers
+from fairwatch.ingest.numbers import read_numbers, unknown_numbers
 from fairwatch.ingest.times import read_times
 from fairwatch.plugin import Batch, InputError, SetAside
 
@@ -92,8 +92,7 @@ class Conversion:
             read_before=self._notes(role).readable > 0,
         )
         if unknown:
-            codes, _ = read_numbers(pa.chunked_array([unknown]), name=name, decimal_comma=False, read_before=True)
-            values[np.isin(values, codes)] = np.nan
+            values[np.isin(values, unknown_numbers(unknown))] = np.nan
         if unknown and unreadable.any():
             words = Distinct.of(pa.chunked_array([plain(self.table[name]).filter(unreadable)]), name)
             listed = np.isin([group_key(text) for text in words.spellings()], list(unknown_keys(unknown)))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from fairwatch.config.columns import LabelColumn
 from fairwatch.config.monitor import Monitor
 from fairwatch.ingest.coding import empty_keys
+from fairwatch.ingest.numbers import unknown_numbers
 from fairwatch.ingest.recorder import Feed
 from fairwatch.ingest.wall_clock import DAY, EARLIEST, LATEST
 from fairwatch.plugin import Dialect, InputError, Relation, SqlColumn
@@ -88,7 +89,9 @@ class Rows:
         alias = self.aliases[label_place(label)]
         if self.monitor.task == "classification":
             return self.sql.is_filled(alias, empty_keys(label))
-        return self.sql.within(alias)
+        codes = unknown_numbers(label.unknown).tolist()
+        others = (f"NOT ({self.sql.within(alias, code, code)})" for code in codes)
+        return f"({' AND '.join([self.sql.within(alias), *others])})"
 
     def between(self, horizon: int | None, start: int, end: int) -> str:
         """At least the rows of this span. Repeats are looked for from a day before `horizon` on."""
