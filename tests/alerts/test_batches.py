@@ -153,3 +153,17 @@ def test_replay_gives_the_alerts_that_the_daemon_gave(watched, order, minutes):
     assert sorted(map(str, alerts_of(watched.config))) == sorted(
         str({"time": event["time"], "monitor": "loans", **event}) for event in events
     )
+
+
+@pytest.mark.parametrize("baseline_ends", ["2024-03-03", "2024-03-03T02:15:00Z"])
+@pytest.mark.parametrize("order", ["refusals first", "by group and score"])
+def test_drift_warns_of_a_batch_that_moved_and_never_of_part_of_one(watched, order, baseline_ends):
+    rows = batches([FAIR] * 5 + [UNFAIR], ORDERS[order], size=20_000)
+    baseline = {"from": "2024-03-01T02:15:00Z" if "T" in baseline_ends else "2024-03-01", "to": baseline_ends}
+    watched.start(alerts={"baseline": baseline})
+    warned = []
+    for night, batch in rows.groupby(rows["ts"].dt.floor(DAY)):
+        for now in (night + 2 * HOUR + minutes * MINUTE for minutes in (15, 30, 100)):
+            append(watched.folder, batch[batch["ts"].between(now - 15 * MINUTE, now, inclusive="left")])
+            warned.append(any(reading["drifted"] for reading in watched.at(now)["drift"]["readings"]))
+    assert warned == [False] * 17 + [True]

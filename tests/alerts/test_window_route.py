@@ -7,7 +7,9 @@ import pytest
 from scipy.stats import norm
 
 from fairwatch.alerts.pacing import Paces
+from fairwatch.alerts.past import News
 from fairwatch.alerts.timing import DAY, MINUTE, Terms
+from fairwatch.evaluate.cells import Cells
 from fairwatch.host.registry import Registry
 from fairwatch.plugin import Limit, Metric, Reading, hookimpl
 from support.histories import HOUR, START, history
@@ -78,7 +80,9 @@ def test_a_window_is_measured_when_it_doubles_hourly_for_a_tenth_and_else_twice_
     terms, looks = Terms(budget=0.05, bucket=5 * MINUTE, windows=(None,)), np.arange(1, 289) * 5 * MINUTE + DAY
 
     def hours_until_due(people):
-        paces = Paces(terms, [[0, DAY, 1000, 0]])
-        return [(index + 1) / 12 for index, _, _ in paces.due(looks, np.full(len(looks), float(people)))]
+        stream = {"run": {"start": 0, "end": DAY}, "spans": [], "looked": DAY}
+        paces = Paces("sex", terms, {"paces": [[0, DAY, 1000, 0]], "batches": stream})
+        rows = Cells({"time": np.array([DAY])}, np.array([float(people)]), np.ones(1))
+        return [(due.now - DAY) / (60 * MINUTE) for due in paces.due(News(rows, rows), looks, past=None)]
 
     assert [hours_until_due(people) for people in (1000, 100, 1, 0)] == [[1 / 12], [1], [12], []]

@@ -53,15 +53,15 @@ class DriftWatch:
 
     def __init__(self, metric: BoundMetric, attribute: str, terms: Terms, span: tuple[int, int], saved: Json) -> None:
         self._metric, self._attribute, self._terms, self._span = metric, attribute, terms, span
-        saved = saved or {"paces": None, "people": 0, "baseline": [], "moves": []}
-        self._paces = Paces(terms, saved["paces"])
+        self._paces = Paces(attribute, terms, saved)
+        saved = saved or {"people": 0, "baseline": [], "moves": []}
         self._people: float = saved["people"]
         self.baseline = [Estimate(*estimate) for estimate in saved["baseline"]]
         self._moves = [Move(*move) for move in saved["moves"] if move[0] in terms.windows]
 
     def to_json(self) -> Json:
         return {
-            "paces": self._paces.to_json(),
+            **self._paces.to_json(),
             "people": self._people,
             "baseline": list(map(list, self.baseline)),
             "moves": list(map(list, self._moves)),
@@ -76,9 +76,10 @@ class DriftWatch:
         start, end = self._span
         if any(((cells["time"] + self._terms.bucket > start) & (cells["time"] < end)).any() for cells in news):
             self._measure_baseline(past)
-        looks = np.array([now])
-        for _, length, pace in self._paces.due(looks, news.people_by(looks)):
-            span = self._measurer(past, max(now - length if length else end, end), now)
+        for _, length, first, _, pace in self._paces.due(news, np.array([now]), past):
+            # The rest of a batch that began in the baseline is no fair sample either.
+            after_batch = int(self._paces.batches.around(np.array([end - 1]))[1][0])
+            span = self._measurer(past, max(first, end, after_batch), now)
             self._moves = [move for move in self._moves if move.window != length] + self._compare(span, length)
             pace.held = span.people
 

@@ -21,12 +21,16 @@ class _Thinned:
         return replace(cells, weight=cells.weight / self.repeats)
 
 
+def group_sizes(tallies: Tallies, attribute: str) -> dict[str, float]:
+    return dict(zip(tallies.groups(attribute).names, tallies.tally(attribute).sizes().tolist(), strict=True))
+
+
 class Measurer:
     """One metric on one attribute of one span."""
 
     def __init__(self, metric: BoundMetric, attribute: str, tallies: Tallies, repeats: float) -> None:
         self._metric, self._attribute = metric, attribute
-        self.sizes = dict(zip(tallies.groups(attribute).names, tallies.tally(attribute).sizes().tolist(), strict=True))
+        self.sizes = group_sizes(tallies, attribute)
         self.people = sum(self.sizes.values())
         self._min_rows = tallies.columns.min_rows
         self.large = [name for name, size in self.sizes.items() if size >= self._min_rows]

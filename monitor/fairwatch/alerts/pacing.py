@@ -5,11 +5,15 @@ The choice rests on how many rows came and never on what they hold, so it biases
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fairwatch.alerts.batches import Batches, Contents
+from fairwatch.alerts.measuring import group_sizes
+from fairwatch.alerts.past import News, Past
 from fairwatch.alerts.timing import BEGINNING, DAY, Terms, Times
+from fairwatch.plugin import Json
 from fairwatch.stats.intervals import Floats
 
 _BRISK_BUCKETS = 12
@@ -43,25 +47,46 @@ class Pace:
         )
 
 
+class Due(NamedTuple):
+    """A window to measure."""
+
+    now: int
+    length: int | None
+    start: int
+    edge: int
+    """The end of the data that the look sees."""
+    pace: Pace
+    """The caller sets its `held`."""
+
+
 class Paces:
-    """The pace of each window."""
+    """The pace of each window over one attribute. None is measured while a batch is coming, or cuts through one."""
 
-    def __init__(self, terms: Terms, saved: list[list[float]] | None = None) -> None:
-        self._terms = terms
-        known = {length: Pace(int(last), held, pending) for length, last, held, pending in saved or ()}
+    def __init__(self, attribute: str, terms: Terms, saved: Json = None) -> None:
+        self._attribute, self._terms = attribute, terms
+        known = {each[0]: Pace(*each[1:]) for each in saved["paces"]} if saved else {}
         self.each = {length: known.get(length or 0, Pace(pending=float(bool(saved)))) for length in terms.windows}
+        self.batches = Batches(terms.bucket, saved and saved.get("batches"))
+        self._newest: int = saved.get("newest", BEGINNING) if saved else BEGINNING
 
-    def to_json(self) -> list[list[float]]:
-        return [[length or 0, pace.last, pace.held, pace.pending] for length, pace in self.each.items()]
+    def to_json(self) -> Json:
+        paces = [[length or 0, pace.last, pace.held, pace.pending] for length, pace in self.each.items()]
+        return {"paces": paces, "batches": self.batches.to_json(), "newest": self._newest}
 
-    def due(
-        self, looks: Times, arrived: Floats, free: NDArray[np.bool_] | None = None
-    ) -> Iterator[tuple[int, int | None, Pace]]:
-        """Each look that is due, by its index, with the window's length. The caller sets the pace's `held`.
+    def start_of(self, length: int | None, now: int, edge: int, *, released: bool) -> int:
+        starts = np.array([self._terms.start_of(length, now)])
+        start = self.batches.window_starts(starts, np.array([edge]), np.array([released]))[0]
+        return max(int(start), self._terms.since)
 
-        One that is not `free` is put off until the next that is.
-        """
-        allowed = np.append(np.arange(len(looks)) if free is None else np.flatnonzero(free), len(looks))
+    def due(self, news: News, looks: Times, past: Past) -> Iterator[Due]:
+        def contents(start: int, end: int) -> Contents:
+            return Contents(group_sizes(past.tallies(start, end), self._attribute))
+
+        bucket, arrived = self._terms.bucket, news.people_by(looks)
+        starts = np.unique(news.rows["time"] // bucket) * bucket
+        ends = np.maximum(np.concatenate([[BEGINNING], starts + bucket]), self._newest)
+        holds = self.batches.follow(news.rows["time"], looks, contents)
+        allowed = np.append(np.flatnonzero(holds.free), len(looks))
 
         def next_due(length: int | None) -> int:
             index = self.each[length].next_due(looks, arrived, periods_of(self._terms, length))
@@ -70,9 +95,11 @@ class Paces:
         upcoming = {length: next_due(length) for length in self.each}
         while (index := min(upcoming.values())) < len(looks):
             length = min(upcoming, key=upcoming.__getitem__)
-            pace = self.each[length]
-            yield index, length, pace
-            pace.last, pace.pending = int(looks[index]), -float(arrived[index])
+            pace, now = self.each[length], int(looks[index])
+            edge = min(now, int(ends[np.searchsorted(starts, now)]))
+            yield Due(now, length, self.start_of(length, now, edge, released=holds.released[index]), edge, pace)
+            pace.last, pace.pending = now, -float(arrived[index])
             upcoming[length] = next_due(length)
         for pace in self.each.values():
             pace.pending += float(arrived[-1])
+        self._newest = int(ends[-1])

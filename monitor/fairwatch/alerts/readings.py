@@ -1,12 +1,10 @@
 """The paging states of a limit that is not about two rates. It pages when a window's interval lies beyond it."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairwatch.alerts.batches import Batches, Contents
 from fairwatch.alerts.measuring import Measurer
 from fairwatch.alerts.pacing import Paces
 from fairwatch.alerts.pages import Change, net_changes
@@ -25,36 +23,22 @@ class ReadingWatch:
 
     def __init__(self, metric: BoundMetric, attribute: str, terms: Terms, saved: Json = None) -> None:
         self._metric, self._attribute, self._terms = metric, attribute, terms
-        saved = saved or {"paces": None, "newest": BEGINNING, "states": []}
-        self._paces = Paces(terms, saved["paces"])
-        self._batches = Batches(terms.bucket, saved.get("batches"))
-        self._newest: int = saved["newest"]
-        self.states: dict[str | None, Change] = {state[1]: Change(*state) for state, _ in saved["states"]}
-        self._edges: dict[str | None, int] = {state[1]: edge for state, edge in saved["states"]}
+        self._paces = Paces(attribute, terms, saved)
+        states = saved["states"] if saved else []
+        self.states: dict[str | None, Change] = {state[1]: Change(*state) for state, _ in states}
+        self._edges: dict[str | None, int] = {state[1]: edge for state, edge in states}
 
     def to_json(self) -> Json:
         states = [[list(state), self._edges[group]] for group, state in self.states.items()]
-        return {
-            "paces": self._paces.to_json(),
-            "batches": self._batches.to_json(),
-            "newest": self._newest,
-            "states": states,
-        }
+        return {**self._paces.to_json(), "states": states}
 
     def evidence(self) -> dict[str | None, float]:
         return {}
 
     def take(self, news: News, looks: Times, past: Past) -> list[Change]:
-        terms = self._terms
-        starts = np.unique(news.rows["time"] // terms.bucket) * terms.bucket
-        ends = np.maximum(np.concatenate([[BEGINNING], starts + terms.bucket]), self._newest)
-        changes = []
-        holds = self._batches.follow(news.rows["time"], looks, partial(self._contents, past))
-        for index, length, pace in self._paces.due(looks, news.people_by(looks), holds.free):
-            now = int(looks[index])
+        terms, changes = self._terms, []
+        for now, length, start, edge, pace in self._paces.due(news, looks, past):
             level = float(terms.allowance(now - pace.last)) / len(terms.windows)
-            edge = min(now, int(ends[np.searchsorted(starts, now)]))
-            start = self._start(length, now, edge, released=holds.released[index])
             cuts = {group: time for group, time in self._cuts().items() if time > start}
             sizes = []
             for cut in sorted({start, *cuts.values()}):
@@ -68,14 +52,7 @@ class ReadingWatch:
                         self._edges[reading.group] = edge
                         changes += self._become(Change(now, reading.group, firing, reading.reference, "window"))
             pace.held = min(sizes)
-        self._newest = int(ends[-1])
         return net_changes(changes)
-
-    def _start(self, length: int | None, now: int, edge: int, *, released: bool) -> int:
-        starts = np.array([self._terms.start_of(length, now)])
-        return max(
-            int(self._batches.window_starts(starts, np.array([edge]), np.array([released]))[0]), self._terms.since
-        )
 
     def _held_before(self, reading: Reading, alpha: float, past: Past, length: int | None, edge: int, now: int) -> bool:
         """Whether the window agreed when the absent one of two groups last had rows, if one is absent."""
@@ -87,10 +64,10 @@ class ReadingWatch:
             names = past.tallies(int(starts[0]), now).groups(self._attribute).names
             return np.array([reading.group in names and reading.reference in names])
 
-        if both_since(self._batches.latest(np.array([edge])))[0]:
+        if both_since(self._paces.batches.latest(np.array([edge])))[0]:
             return True
-        end = int(self._batches.last_meeting(np.array([edge]), self._terms.absence, both_since)[0])
-        start = max(self._start(length, end, end, released=True), self._cuts().get(reading.group, BEGINNING))
+        end = int(self._paces.batches.last_meeting(np.array([edge]), self._terms.absence, both_since)[0])
+        start = max(self._paces.start_of(length, end, end, released=True), self._cuts().get(reading.group, BEGINNING))
         span = Measurer(self._metric, self._attribute, past.tallies(start, end), self._terms.repeats)
         before = span.readings(alpha, reading.reference).get(reading.group)
         if before is None:
@@ -98,9 +75,6 @@ class ReadingWatch:
         if firing:
             return verdict_of(replace(before, low=before.value, high=before.value)) == "breach"
         return verdict_of(before) == "pass"
-
-    def _contents(self, past: Past, start: int, end: int) -> Contents:
-        return Contents(Measurer(self._metric, self._attribute, past.tallies(start, end), 1).sizes)
 
     def _become(self, change: Change) -> list[Change]:
         if change.group in self.states and self.states[change.group].firing == change.firing:
