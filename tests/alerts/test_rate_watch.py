@@ -9,7 +9,8 @@ import pytest
 from fairwatch.alerts.counts import NO_COUNTS, Counts, Ledger
 from fairwatch.alerts.guards import Guards
 from fairwatch.alerts.rates import RateWatch
-from fairwatch.alerts.timing import DAY, MINUTE, Terms
+from fairwatch.alerts.timing import Terms
+from fairwatch.ingest.wall_clock import DAY, MINUTE
 from fairwatch.plugin import RateClaim
 
 BUCKET = 5 * MINUTE

@@ -8,9 +8,10 @@ from scipy.stats import norm
 
 from fairwatch.alerts.pacing import Paces
 from fairwatch.alerts.past import News
-from fairwatch.alerts.timing import DAY, MINUTE, Terms
+from fairwatch.alerts.timing import Terms
 from fairwatch.evaluate.cells import Cells
 from fairwatch.host.registry import Registry
+from fairwatch.ingest.wall_clock import DAY, MINUTE
 from fairwatch.plugin import Limit, Metric, Reading, hookimpl
 from support.histories import HOUR, START, history
 

@@ -12,7 +12,8 @@ import numpy as np
 from fairwatch.alerts.batches import Batches, Contents
 from fairwatch.alerts.measuring import group_sizes
 from fairwatch.alerts.past import News, Past
-from fairwatch.alerts.timing import BEGINNING, DAY, Terms, Times
+from fairwatch.alerts.timing import BEGINNING, Terms, Times
+from fairwatch.ingest.wall_clock import DAY
 from fairwatch.plugin import Json
 from fairwatch.stats.intervals import Floats
 

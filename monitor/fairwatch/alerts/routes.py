@@ -9,7 +9,8 @@ from fairwatch.alerts.batches import Batches
 from fairwatch.alerts.counts import History
 from fairwatch.alerts.guards import Guards, Indices, Pair
 from fairwatch.alerts.lanes import MEMORIES, Lanes
-from fairwatch.alerts.timing import BEGINNING, DAY, Terms, Times
+from fairwatch.alerts.timing import BEGINNING, Terms, Times
+from fairwatch.ingest.wall_clock import DAY
 from fairwatch.plugin import Rates
 from fairwatch.stats.intervals import Floats, wilson
 from fairwatch.stats.sequential import capital_path, fading_sums, log_e_values, mean_capital, refutes

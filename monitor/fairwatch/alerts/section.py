@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 from fairwatch.alerts.pages import Change
-from fairwatch.alerts.timing import DAY
 from fairwatch.evaluate.results import Evaluation, rfc3339
+from fairwatch.ingest.wall_clock import DAY
 from fairwatch.plugin import Json
 from fairwatch.stages import Sample
 

@@ -10,12 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from fairwatch.config.schedule import Schedule
 from fairwatch.config.triggers import trigger_for
+from fairwatch.ingest.wall_clock import DAY, MINUTE
 from fairwatch.stats.intervals import Floats
 
 Times: TypeAlias = NDArray[np.int64]
 
-MINUTE = 60_000_000
-DAY = 1440 * MINUTE
 BEGINNING = -(2**62)
 QUIET_BUCKETS = 12
 """A silence this long ends a batch."""

@@ -16,6 +16,7 @@ from fairwatch.daemon.logs import logging_to_stderr
 from fairwatch.daemon.service import serve
 from fairwatch.demo.story import CONFIG, HOUR, Story
 from fairwatch.history.stage import HistoryStage
+from fairwatch.ingest.wall_clock import SECOND
 
 _SECONDS_PER_LIVE_ROW = 1
 
@@ -63,7 +64,7 @@ def _fill_past(loaded: LoadedConfig, story: Story, now: float, stopped: Callable
             if stopped():
                 return
             story.write_until(moment)
-            runner.cycle(moment * 1_000_000)
+            runner.cycle(moment * SECOND)
     story.write_until(now)
 
 

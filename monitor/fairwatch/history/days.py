@@ -13,12 +13,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fairwatch.alerts.timing import micros
 from fairwatch.config.columns import Columns
 from fairwatch.evaluate.cells import Cells
 from fairwatch.evaluate.layout import Layout, group_column
 from fairwatch.evaluate.vocabulary import Vocabulary
-from fairwatch.history.database import DAY, Day, History
+from fairwatch.history.database import Day, History
 from fairwatch.history.meaning import Meaning
+from fairwatch.ingest.wall_clock import DAY
 
 if TYPE_CHECKING:
     from fairwatch.store.monitor import MonitorStore
@@ -93,7 +95,7 @@ def at_least(people: float, others: float) -> bool:
 def is_whole(store: MonitorStore, now: int, day: Day) -> bool:
     """Whether retention cannot have taken any of the day's rows."""
     keep_for, deleted_before = store.columns.keep_for, store.ledger.deleted_before
-    cuts = [deleted_before, None if keep_for is None else now - keep_for.total_seconds() * 1e6]
+    cuts = [deleted_before, None if keep_for is None else now - micros(keep_for)]
     return all(cut is None or cut <= day.day for cut in cuts)
 
 

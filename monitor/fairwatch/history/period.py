@@ -13,9 +13,10 @@ import numpy as np
 from fairwatch.evaluate.cells import Cells
 from fairwatch.evaluate.results import rfc3339
 from fairwatch.groups import UNKNOWN, group_key
-from fairwatch.history.database import DAY, FOREVER, Day, History
+from fairwatch.history.database import FOREVER, Day, History
 from fairwatch.history.days import DailyCells, at_least, is_whole, outlines
 from fairwatch.history.meaning import Meaning, restated
+from fairwatch.ingest.wall_clock import DAY
 from fairwatch.plugin import InputError
 
 if TYPE_CHECKING:

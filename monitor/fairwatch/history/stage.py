@@ -3,9 +3,11 @@
 from datetime import timedelta
 
 import fairwatch
-from fairwatch.history.database import HOUR, MINUTE, Alert, History
+from fairwatch.alerts.timing import micros
+from fairwatch.history.database import HOUR, Alert, History
 from fairwatch.history.days import copy_days
 from fairwatch.history.readings import alerts_of, points_of
+from fairwatch.ingest.wall_clock import MINUTE
 from fairwatch.stages import Cycle, Section, Setup, Stage
 
 
@@ -52,4 +54,4 @@ class HistoryStage(Stage):
 
     def _has_expired_rows(self, cycle: Cycle) -> bool:
         span, keep_for = cycle.store.span(), self.setup.monitor.keep_for
-        return bool(span and keep_for and span[0] < cycle.now - keep_for.total_seconds() * 1e6 - 2 * HOUR)
+        return bool(span and keep_for and span[0] < cycle.now - micros(keep_for) - 2 * HOUR)

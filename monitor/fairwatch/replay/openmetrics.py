@@ -11,9 +11,10 @@ from prometheus_client.openmetrics.exposition import generate_latest
 from prometheus_client.registry import Collector
 
 from fairwatch.alerts.section import samples
-from fairwatch.alerts.timing import BEGINNING, MINUTE, micros
+from fairwatch.alerts.timing import BEGINNING, micros
 from fairwatch.evaluate.evaluator import Evaluator
 from fairwatch.export.series import reading_samples, sample
+from fairwatch.ingest.wall_clock import MINUTE, SECOND
 from fairwatch.plugin import Json
 from fairwatch.replay.archive import Archive
 from fairwatch.replay.player import SAMPLE_STEP, Player
@@ -93,7 +94,7 @@ class Backfill:
             for line, stretches in zip(lines, family.values(), strict=False):
                 for start, end, value in stretches:
                     prefix = f"{line.rpartition(' ')[0]} {value!r} "
-                    file.writelines(f"{prefix}{time // 1_000_000}\n" for time in range(start, end, SAMPLE_STEP))
+                    file.writelines(f"{prefix}{time // SECOND}\n" for time in range(start, end, SAMPLE_STEP))
         file.write("# EOF\n")
 
 
