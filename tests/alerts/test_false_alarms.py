@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from benchmarks.false_alarms import episodes, false_pages, rules, table
+from benchmarks.false_alarms import TRAFFIC, drift_warns, episodes, false_pages, product, rules, table
 
 
 @pytest.mark.slow
@@ -21,3 +21,11 @@ def test_false_pages_stay_within_the_budget_and_a_drop_pages_once_and_soon(rows,
 def test_the_table_sets_the_naive_rules_beside_ours():
     rules_listed = [line.split(" | ")[1] for line in list(table(runs=1, seed=0))[2:]]
     assert rules_listed == 2 * ["fairwatch", "24 h estimate below 0.8", "24 h 95% interval below 0.8"]
+
+
+@pytest.mark.parametrize("traffic", ["2,000 rows per 5 min", "20,000 rows a night, sorted"])
+def test_a_steady_model_on_its_limit_raises_nothing_and_a_drop_pages_and_warns(traffic):
+    rng, rule = np.random.default_rng(0), product()
+    baseline, steady, dropped = (TRAFFIC[traffic](rng, ratio=ratio) for ratio in (0.8, 0.8, 0.6))
+    assert [rule(stream).any() for stream in (steady, dropped)] == [False, True]
+    assert [drift_warns(baseline, stream) for stream in (steady, dropped)] == [False, True]
