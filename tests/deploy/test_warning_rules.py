@@ -35,7 +35,9 @@ FAULTS = [
             "FairnessDrift",
             LIMIT,
             "loans: disparate_impact for sex = Female has moved from its baseline by more than noise",
-            "Window 1d: 0.75.\nWindow 30d: 0.95.\nThe limit is at least 0.8.\nIt may still be within its limit.",
+            "Window 1d: 0.75.\nWindow 30d: 0.95.\nThe limit is at least 0.8.\nIt may still be within its limit. "
+            "Drift is measured against the baseline's reference, which can differ from today's; those figures are in "
+            "/api/v1/readings.",
         ),
     ),
     (

@@ -6,7 +6,7 @@ import pytest
 
 from fairwatch.config.loader import load_config
 from fairwatch.daemon.fleet import Fleet
-from fairwatch.evaluate.results import Finding
+from fairwatch.evaluate.results import Finding, rfc3339
 from fairwatch.page import app, words
 from fairwatch.plugin import Limit, Reading
 from fairwatch.stats.intervals import mover_ratio
@@ -104,3 +104,13 @@ def test_the_rows_said_to_decide_a_ratio_are_about_those_that_do(rate, rows):
 
 def test_a_figure_never_looks_equal_to_a_limit_that_it_is_not():
     assert [words.figure(value, Limit(0.8)) for value in (0.79996, 0.8, 0.00001)] == ["0.79996", "0.800", "1.0e−05"]
+
+
+def test_drift_names_the_reference_of_the_baseline(fleet_of, tmp_path):
+    start = time.time() - 4 * DAY
+    log(tmp_path / "loans.csv", start, start + DAY, {"Female": 0.8, "Male": 0.4}, size=1000)
+    log(tmp_path / "loans.csv", time.time() - DAY / 2, time.time() - 60, {"Female": 0.3, "Male": 0.5}, size=1000)
+    baseline = {"from": rfc3339(start - DAY), "to": rfc3339(start + 2 * DAY)}
+    runner, application = fleet_of(alerts={"baseline": baseline})
+    runner.cycle()
+    assert "of Male against Female has drifted from its baseline, 0.500, to 1.250." in get(application)[0]

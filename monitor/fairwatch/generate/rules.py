@@ -111,7 +111,8 @@ class _Rules:
                 "FairnessDrift",
                 f"max by ({_LIMIT}, group) ({self._among(with_baseline)('alert_drifted')}) == 1",
                 f"{MONITOR}: {READING} has moved from its baseline by more than noise",
-                figures(self._daemon) + "It may still be within its limit.",
+                figures(self._daemon) + "It may still be within its limit. Drift is measured against the baseline's "
+                "reference, which can differ from today's; those figures are in /api/v1/readings.",
                 wait=_AT_ONCE,
             )
 

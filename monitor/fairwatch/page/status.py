@@ -116,10 +116,12 @@ class Status:
         drift = (self.section("alerts") or {}).get("drift") or {"readings": []}
         if drifted := [each for each in drift["readings"] if each["drifted"]]:
             first = drifted[0]
+            # The baseline's reference need not be today's.
+            who = " against ".join(filter(None, (first["group"] or first["attribute"], first["reference"])))
             notes.append(
-                f"{words.title(first['metric'])} of {first['group'] or first['attribute']} has drifted from its "
-                f"baseline, {words.figure(first['baseline'])}, to {words.figure(first['value'])}"
-                + (f"; {len(drifted) - 1} more readings have drifted." if drifted[1:] else ".")
+                f"{words.title(first['metric'])} of {who} has drifted from its baseline, "
+                f"{words.figure(first['baseline'])}, to {words.figure(first['value'])}"
+                + (f"; {len(drifted)} readings have drifted in all." if drifted[1:] else ".")
             )
         if behind := [feed.feed for feed in self.snapshot.feeds if feed.backlog]:
             notes.append(f"The backlog of {' and '.join(behind)} is still being read, so these figures lack rows.")
