@@ -276,3 +276,46 @@ def test_no_row_is_lost_or_doubled_by_random_writes_rotations_and_crashes(tmp_pa
     write(held)
     assert numbers(reader) == list(range(written))
     assert reader.set_aside == []
+
+
+@pytest.mark.parametrize("undo", ["written again", "renamed back", "swapped", "after a gap"])
+@pytest.mark.parametrize("corrected", [rows(0, 5) + rows(50, 55), rows(0, 5) + rows(500, 520)], ids=["alike", "longer"])
+def test_with_ids_an_earlier_version_that_is_put_back_is_read_again(log, undo, corrected):
+    reader, first = follower(log.parent, log.name, COLUMNS, identified=True), log.read_text()
+    reader.poll()
+    backup = log.rename(log.with_name("log.csv.bak")) if undo in ("renamed back", "swapped") else None
+    log.write_text(HEADER + corrected)
+    leave_alone(log)
+    assert sum(batch.rows.num_rows for batch in reader.poll()) == corrected.count("\n")
+    if undo in ("swapped", "after a gap"):
+        log.rename(log.with_name("log.csv.1"))
+    if undo == "after a gap":
+        reader.poll()
+    if backup:
+        backup.rename(log)
+    else:
+        log.write_text(first)
+    assert sum(batch.rows.num_rows for batch in reader.poll()) == 10
+    assert sum(batch.rows.num_rows for batch in reader.poll()) == 0
+
+
+def test_with_ids_a_compressed_export_is_read_again_when_restored_and_not_when_unpacked(tmp_path):
+    export, reader = tmp_path / "a.csv.gz", follower(tmp_path, "a.csv*", COLUMNS, identified=True)
+    for start in (0, 10, 0):
+        export.write_bytes(gzip.compress((HEADER + rows(start, start + 10)).encode()))
+        assert sum(batch.rows.num_rows for batch in reader.poll()) == 10
+    reader = follower(tmp_path, "a.csv*", COLUMNS, identified=True)
+    reader.poll()
+    export.with_suffix("").write_bytes(gzip.decompress(export.read_bytes()))
+    export.unlink()
+    assert sum(batch.rows.num_rows for batch in reader.poll()) == 0
+
+
+def test_with_ids_rotation_brings_no_old_rows_back(log):
+    reader = follower(log.parent, log.name, COLUMNS, identified=True)
+    for start in range(10, 60, 10):
+        assert sum(batch.rows.num_rows for batch in reader.poll()) == 10
+        for old, new in (("log.csv.1", "log.csv.2"), ("log.csv", "log.csv.1")):
+            if log.with_name(old).exists():
+                log.with_name(old).replace(log.with_name(new))
+        log.write_text(HEADER + rows(start, start + 10))

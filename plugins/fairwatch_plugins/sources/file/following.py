@@ -67,6 +67,8 @@ class FollowingSource(Source):
             tracker.match()
         except Replaced:
             return
+        if self.context.identified:
+            tracker.rewind_restored()
         faults += [f"{name}: {self._places.explain(error)}" for name, error in tracker.faults.items()]
         moves = self._moves(marks, tracker, complete=not listing.faults, forget=bool(listing.files) and not faults)
         yield from self._batches(cursor, tracker, moves, faults)

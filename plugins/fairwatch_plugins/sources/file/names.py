@@ -28,6 +28,11 @@ def unrotated(name: str) -> str:
     return _STAMP_AFTER_EXTENSION.sub(r"\1", _COMPRESSED.sub("", name))
 
 
+def is_stamped(name: str) -> bool:
+    """Whether it ends in a rotation's number or date."""
+    return unrotated(name) != _COMPRESSED.sub("", name)
+
+
 def origins(name: str) -> list[str]:
     """The names that this file may be a rotated or compressed copy of, nearest first."""
     plain = _COMPRESSED.sub("", name)

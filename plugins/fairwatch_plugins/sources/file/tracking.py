@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from itertools import count
+from math import inf
 
 from fairwatch.plugin import InputError
 from fairwatch_plugins.sources.file.listing import Found
 from fairwatch_plugins.sources.file.marks import TELLING_ROWS, Mark
-from fairwatch_plugins.sources.file.names import origins, unrotated
+from fairwatch_plugins.sources.file.names import is_stamped, origins, unrotated
 from fairwatch_plugins.sources.file.reader import Reader, Unfinished
 
 _RECENT_MARKS = 50
@@ -63,6 +64,21 @@ class Tracker:
         for found in list(self._loose.values()):
             if found.name not in self.copies and (found.name in self._listed or self._is_missed_rotation(found)):
                 self._start(found)
+
+    def rewind_restored(self) -> None:
+        """Earlier content that takes a file's place again undoes a correction, so it is read anew. Rows need ids."""
+        returned = [
+            (key, found, before.gone if before.name == found.name else 0)
+            for key, (found, _) in self.pairs.items()
+            if (before := self._marks.get(key)) and (before.gone or before.name != found.name)
+        ]
+        held_until: defaultdict[str, dict[str, float]] = defaultdict(dict)
+        for key, mark in self._marks.items() if returned else ():
+            held_until[unrotated(mark.name)][key] = (mark.gone or inf) if mark.rows else 0
+        for key, found, left in returned:
+            family = {} if is_stamped(found.name) else held_until[unrotated(found.name)]
+            if any(until > left for other, until in family.items() if other != key):
+                self.pairs[key] = found, Mark(header=self._marks[key].header).at(found)
 
     def _pair_unchanged(self) -> None:
         """Only a file that is not read to its end is opened for this."""
