@@ -3,9 +3,9 @@ from contextlib import ExitStack
 import pytest
 
 from fairwatch.alerts.stage import AlertStage
-from fairwatch.alerts.timing import micros
 from fairwatch.config.loader import load_config
 from fairwatch.daemon.fleet import Fleet
+from fairwatch.ingest.wall_clock import micros
 from support.daemon import write_config
 from support.histories import HOUR, append, monitor
 

@@ -6,9 +6,9 @@ import pytest
 
 from fairwatch.config.loader import load_config
 from fairwatch.daemon.fleet import Fleet
-from fairwatch.history.database import HOUR, History, Point
+from fairwatch.history.database import History, Point
 from fairwatch.history.readings import shown
-from fairwatch.ingest.wall_clock import MINUTE
+from fairwatch.ingest.wall_clock import HOUR, MINUTE
 from fairwatch.plugin import InputError
 from support.daemon import audit, write_config
 from support.predictions import DAY, log, monitor

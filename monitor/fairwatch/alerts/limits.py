@@ -9,10 +9,11 @@ from fairwatch.alerts.pages import Change
 from fairwatch.alerts.past import Counter, News, Past
 from fairwatch.alerts.rates import RateWatch
 from fairwatch.alerts.readings import ReadingWatch
-from fairwatch.alerts.timing import BEGINNING, Terms, Times, bucket_for, micros
+from fairwatch.alerts.timing import BEGINNING, Terms, Times, bucket_for
 from fairwatch.config.monitor import Monitor
 from fairwatch.evaluate.evaluator import BoundMetric, Evaluator
 from fairwatch.evaluate.vocabulary import Vocabulary
+from fairwatch.ingest.wall_clock import micros
 from fairwatch.plugin import Json, Limit
 
 

@@ -16,13 +16,13 @@ from fairwatch.alerts.limits import GuardedLimit, guarded_limits, meaning_of, te
 from fairwatch.alerts.pages import Change, net_changes
 from fairwatch.alerts.past import News, Past, counted_columns
 from fairwatch.alerts.section import Public, event, samples
-from fairwatch.alerts.timing import BEGINNING, is_look, micros
+from fairwatch.alerts.timing import BEGINNING, is_look
 from fairwatch.config.alerts import Baseline
 from fairwatch.evaluate.evaluator import BoundMetric
 from fairwatch.evaluate.results import rfc3339
 from fairwatch.host.guard import PluginError
 from fairwatch.host.options import under
-from fairwatch.ingest.wall_clock import MINUTE
+from fairwatch.ingest.wall_clock import MINUTE, micros
 from fairwatch.plugin import InputError, Json
 from fairwatch.stages import Cycle, Section, Setup, Stage
 

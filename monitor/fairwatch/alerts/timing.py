@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from typing import TypeAlias
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fairwatch.config.schedule import Schedule
 from fairwatch.config.triggers import trigger_for
-from fairwatch.ingest.wall_clock import DAY, MINUTE
+from fairwatch.ingest.wall_clock import DAY, MINUTE, instant, micros
 from fairwatch.stats.intervals import Floats
 
 Times: TypeAlias = NDArray[np.int64]
@@ -18,18 +17,8 @@ Times: TypeAlias = NDArray[np.int64]
 BEGINNING = -(2**62)
 QUIET_BUCKETS = 12
 """A silence this long ends a batch."""
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
 # A look may spend up to a day's budget that was saved before the 30 days began.
 _HORIZON = 31 * DAY
-
-
-def micros(value: datetime | timedelta) -> int:
-    return (value - _EPOCH if isinstance(value, datetime) else value) // _MICROSECOND
-
-
-def instant(time: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=int(time))
 
 
 def bucket_for(schedule: Schedule) -> int:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 
-from fairwatch.alerts.timing import micros
 from fairwatch.cli.match_option import parse_labels
 from fairwatch.cli.output import progress
 from fairwatch.config.loader import load_config
@@ -14,6 +13,7 @@ from fairwatch.daemon.logs import logging_to_stderr
 from fairwatch.daemon.runner import clock
 from fairwatch.export.documents import json_text
 from fairwatch.export.table import printable
+from fairwatch.ingest.wall_clock import micros
 from fairwatch.plugin import Json
 from fairwatch.plugin.base import parse_duration
 from fairwatch.replay.openmetrics import HEAD_SPAN, Backfill

@@ -7,12 +7,12 @@ from pathlib import Path
 import click
 from pydantic import TypeAdapter, ValidationError
 
-from fairwatch.alerts.timing import micros
 from fairwatch.cli.table_options import table_options
 from fairwatch.config.alerts import Instant
 from fairwatch.config.loader import load_config
 from fairwatch.daemon.control import perform
 from fairwatch.daemon.logs import logging_to_stderr
+from fairwatch.ingest.wall_clock import micros
 from fairwatch.plugin import InputError
 from fairwatch.repair.document import replacing
 

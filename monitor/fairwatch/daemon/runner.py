@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import timedelta
 from typing import cast
 
 import duckdb
@@ -24,6 +23,7 @@ from fairwatch.evaluate.tallies import Tallies
 from fairwatch.export.snapshot import Health, MonitorSnapshot
 from fairwatch.host.options import under
 from fairwatch.ingest.recorder import Feed
+from fairwatch.ingest.wall_clock import micros
 from fairwatch.plugin import InputError, Json
 from fairwatch.pushdown.limits import pushes_down, unserved_fields
 from fairwatch.pushdown.store import PushdownStore
@@ -35,7 +35,6 @@ from fairwatch.store.periods import BEGINNING, END
 
 log = logging.getLogger(__name__)
 
-_MICROSECOND = timedelta(microseconds=1)
 _CRON_INTERVAL_SECONDS = 60
 
 
@@ -213,7 +212,7 @@ class Runner:
             return self.snapshot
 
     def _view(self, window: Window, now: int) -> View:
-        store, length = self.store, window.length and window.length // _MICROSECOND
+        store, length = self.store, micros(window.length) if window.length else None
         rows = store.window(window.name)
         changed = rows.move(now - length + 1, now + 1) if length else rows.move(BEGINNING, END)
         tallies = Tallies(self.monitor, store.vocabulary, rows)

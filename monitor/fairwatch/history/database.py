@@ -8,12 +8,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from fairwatch.ingest.wall_clock import DAY, MINUTE
+from fairwatch.ingest.wall_clock import DAY, HOUR, MINUTE
 from fairwatch.plugin import InputError, Json
 
 FORMAT = 1
 FILE_NAME = "history.sqlite"
-HOUR = 60 * MINUTE
 FOREVER = 2**62
 SPACING = ((0, MINUTE), (2 * HOUR, 10 * MINUTE), (2 * DAY, HOUR), (30 * DAY, DAY), (730 * DAY, 7 * DAY))
 """From each age on, the history keeps the last point of each slot of this length."""

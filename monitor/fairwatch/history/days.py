@@ -13,14 +13,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairwatch.alerts.timing import micros
 from fairwatch.config.columns import Columns
 from fairwatch.evaluate.cells import Cells
 from fairwatch.evaluate.layout import Layout, group_column
 from fairwatch.evaluate.vocabulary import Vocabulary
 from fairwatch.history.database import Day, History
 from fairwatch.history.meaning import Meaning
-from fairwatch.ingest.wall_clock import DAY
+from fairwatch.ingest.wall_clock import DAY, micros
 
 if TYPE_CHECKING:
     from fairwatch.store.monitor import MonitorStore

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from datetime import datetime
 
-from fairwatch.alerts.timing import micros
 from fairwatch.evaluate.results import Evaluation, rfc3339
 from fairwatch.history.database import Alert, Configuration, Point
+from fairwatch.ingest.wall_clock import micros
 from fairwatch.plugin import Json
 
 _KEPT = ("group", "reference", "subject", "value", "low", "high", "rows", "limit", "verdict", "beyond_limit", "reason")

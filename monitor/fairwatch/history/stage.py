@@ -3,11 +3,10 @@
 from datetime import timedelta
 
 import fairwatch
-from fairwatch.alerts.timing import micros
-from fairwatch.history.database import HOUR, Alert, History
+from fairwatch.history.database import Alert, History
 from fairwatch.history.days import copy_days
 from fairwatch.history.readings import alerts_of, points_of
-from fairwatch.ingest.wall_clock import MINUTE
+from fairwatch.ingest.wall_clock import HOUR, MINUTE, micros
 from fairwatch.stages import Cycle, Section, Setup, Stage
 
 

@@ -1,4 +1,4 @@
-"""Vectorised arithmetic from the parts of a written date to an instant."""
+"""Instants and durations in microseconds, and vectorised arithmetic from the parts of a written date to an instant."""
 
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -11,7 +11,8 @@ Integers = NDArray[np.int64]
 
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
-DAY = 1440 * MINUTE
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
 NO_TIME = np.iinfo(np.int64).min // 2
 """Stands for a cell without a time. It stays implausible after any offset is added."""
 
@@ -22,6 +23,14 @@ LATEST = int(datetime(2200, 1, 1, tzinfo=UTC).timestamp()) * SECOND
 # Zones change their offset on a quarter of an hour.
 _ZONE_STEP = 15 * MINUTE
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def micros(value: datetime | timedelta) -> int:
+    return (value - _EPOCH if isinstance(value, datetime) else value) // timedelta(microseconds=1)
+
+
+def instant(time: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=int(time))
 
 
 def plausible(micros: Integers) -> NDArray[np.bool_]:
@@ -49,6 +58,6 @@ def from_wall_clock(wall: Integers, zone: str) -> Integers:
         return wall
     rules = ZoneInfo(zone)
     steps = pa.array(np.clip(wall, EARLIEST, LATEST) // _ZONE_STEP).dictionary_encode()
-    moments = (_EPOCH + timedelta(microseconds=step * _ZONE_STEP) for step in steps.dictionary.to_pylist())
+    moments = (instant(step * _ZONE_STEP) for step in steps.dictionary.to_pylist())
     offsets = np.array([moment.replace(tzinfo=rules).utcoffset() for moment in moments], "timedelta64[us]")
     return np.asarray(wall - offsets.astype(np.int64)[steps.indices.to_numpy()])

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from fairwatch.alerts.timing import micros
 from fairwatch.evaluate.vocabulary import list_values
 from fairwatch.history.database import FOREVER, History, Point
 from fairwatch.history.readings import shown, to_json
-from fairwatch.ingest.wall_clock import DAY
+from fairwatch.ingest.wall_clock import DAY, micros
 from fairwatch.page.background import Background
 from fairwatch.page.query import NotFound, Query
 from fairwatch.page.rendering import content_security_policy, render

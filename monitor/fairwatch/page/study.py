@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fairwatch.alerts.timing import micros
 from fairwatch.evaluate.results import rfc3339
 from fairwatch.evaluate.tallies import Tallies
 from fairwatch.explain.explanation import Comparison
 from fairwatch.explain.gaps import GAPS, sums_by
 from fairwatch.explain.onset import clearest_split
+from fairwatch.ingest.wall_clock import micros
 from fairwatch.page import words
 from fairwatch.page.distributions import Histograms, histograms
 from fairwatch.page.query import Query

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from fairwatch.alerts.timing import micros
 from fairwatch.config.monitor import Monitor
 from fairwatch.evaluate.cells import Cells, grid_for
 from fairwatch.evaluate.layout import Layout, group_column
@@ -16,13 +15,13 @@ from fairwatch.host.guard import PluginError
 from fairwatch.ingest.feed import GuardedSource
 from fairwatch.ingest.recorder import Feed
 from fairwatch.ingest.set_aside import SetAsideLog
+from fairwatch.ingest.wall_clock import HOUR, micros
 from fairwatch.plugin import InputError
 from fairwatch.pushdown.grouping import Grouping, Request, integers
 from fairwatch.pushdown.limits import NEEDS_ROWS
 from fairwatch.pushdown.rows import Place, Rows
 from fairwatch.store.ledger import FeedTotals
 from fairwatch.store.periods import BEGINNING, END, EXACT_ROWS
-from fairwatch.store.retention import HOUR
 
 MOST_CELLS = 1_000_000
 """In one answer."""

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairwatch.alerts.timing import micros
 from fairwatch.config.monitor import Monitor
 from fairwatch.evaluate.cells import Cells, Period
 from fairwatch.evaluate.layout import group_column
@@ -14,6 +13,7 @@ from fairwatch.evaluate.vocabulary import Vocabulary
 from fairwatch.groups import UNKNOWN
 from fairwatch.ingest.feed import GuardedSource
 from fairwatch.ingest.recorder import Feed
+from fairwatch.ingest.wall_clock import HOUR, micros
 from fairwatch.plugin import InputError, Json
 from fairwatch.pushdown.arrivals import Pictures
 from fairwatch.pushdown.remote import Remote
@@ -23,7 +23,6 @@ from fairwatch.store.ledger import FeedTotals, Ledger
 from fairwatch.store.meaning import Origin
 from fairwatch.store.monitor import Arrivals, MonitorStore
 from fairwatch.store.periods import BEGINNING, END
-from fairwatch.store.retention import HOUR
 from fairwatch.store.state import State
 
 _KEY = "pushdown"

@@ -9,6 +9,7 @@ from fairwatch.config.schedule import Window
 from fairwatch.evaluate.tallies import Tallies
 from fairwatch.host.guard import PluginError
 from fairwatch.host.options import under
+from fairwatch.ingest.wall_clock import SECOND, micros
 from fairwatch.plugin import InputError
 from fairwatch.repair.fitting import Fitter
 from fairwatch.repair.samples import Sample
@@ -19,7 +20,6 @@ log = logging.getLogger(__name__)
 
 MOST_EXACT_ROWS = 500_000
 
-_MICROSECONDS = 1_000_000
 _RANDOM_SPLIT = "Too many rows have one time to tell earlier from later, so the checked rows were chosen at random."
 
 
@@ -90,7 +90,7 @@ class _Shadow:
     def outcome(self, cycle: Cycle) -> Outcome:
         view = next(view for view in cycle.views if view.window.name == self.window.name)
         if self._last is None or self._is_due(cycle, view, *self._last):
-            now = cycle.now / _MICROSECONDS
+            now = cycle.now / SECOND
             try:
                 outcome = self._attempt(cycle, view)
             except InputError as lack:
@@ -102,7 +102,7 @@ class _Shadow:
         return self._last[0]
 
     def _is_due(self, cycle: Cycle, view: View, last: Outcome, rows_then: float, was_caught_up: bool) -> bool:
-        overdue = not 0 <= cycle.now / _MICROSECONDS - last.time < self.settings.every.total_seconds()
+        overdue = not 0 <= cycle.now / SECOND - last.time < self.settings.every.total_seconds()
         if overdue or last.error:
             return overdue  # A plugin that hangs must not hold up every cycle.
         # Figures from a backlog, or from a window that has since filled or emptied, would mislead for long.
@@ -134,17 +134,17 @@ class _Shadow:
             error = str(failure)
             notes.append(f"The plan was not saved: {error}.")
         return Outcome(
-            cycle.now / _MICROSECONDS,
+            cycle.now / SECOND,
             error=error,
             figures=public_figures(fitted, checked, min_rows=min_rows, summary=fitter.plugin.summary, notes=notes),
-            checked_from=None if split is None else split / _MICROSECONDS,
+            checked_from=None if split is None else split / SECOND,
             plan=None if error else str(_shortened(self._path, self._setup.base)),
         )
 
     def _samples(self, fitter: Fitter, cycle: Cycle, view: View) -> tuple[Sample, Sample, int | None]:
         """The rows to fit on and those to check on; and the time that parts them, if one does."""
         length = self.window.length
-        start, end = (cycle.now + 1 - length // timedelta(microseconds=1), cycle.now + 1) if length else (None, None)
+        start, end = (cycle.now + 1 - micros(length), cycle.now + 1) if length else (None, None)
         store, holdout = cycle.store, self.settings.holdout
         split = store.time_quantile(start, end, 1 - holdout)
         exact = self._affords_exact_scores(fitter, view)

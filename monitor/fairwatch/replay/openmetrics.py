@@ -11,10 +11,10 @@ from prometheus_client.openmetrics.exposition import generate_latest
 from prometheus_client.registry import Collector
 
 from fairwatch.alerts.section import samples
-from fairwatch.alerts.timing import BEGINNING, micros
+from fairwatch.alerts.timing import BEGINNING
 from fairwatch.evaluate.evaluator import Evaluator
 from fairwatch.export.series import reading_samples, sample
-from fairwatch.ingest.wall_clock import MINUTE, SECOND
+from fairwatch.ingest.wall_clock import MINUTE, SECOND, micros
 from fairwatch.plugin import Json
 from fairwatch.replay.archive import Archive
 from fairwatch.replay.player import SAMPLE_STEP, Player

@@ -8,10 +8,10 @@ import numpy as np
 from fairwatch.alerts.limits import GuardedLimit, Watch, guarded_limits, terms_of
 from fairwatch.alerts.pacing import periods_of
 from fairwatch.alerts.section import Public, event
-from fairwatch.alerts.timing import BEGINNING, Times, looks_at, micros
+from fairwatch.alerts.timing import BEGINNING, Times, looks_at
 from fairwatch.evaluate.evaluator import Evaluator
 from fairwatch.evaluate.results import Evaluation
-from fairwatch.ingest.wall_clock import MINUTE
+from fairwatch.ingest.wall_clock import MINUTE, micros
 from fairwatch.plugin import InputError, Json
 from fairwatch.replay.archive import Archive, ArchivedPast
 from fairwatch.store.monitor import MonitorStore

@@ -9,6 +9,7 @@ from fairwatch.evaluate.cells import Cells, Period
 from fairwatch.evaluate.layout import Layout, group_column
 from fairwatch.evaluate.vocabulary import Vocabulary
 from fairwatch.ingest.recorder import Feed, Recorded
+from fairwatch.ingest.wall_clock import HOUR
 from fairwatch.plugin import Batch, Cursor, Json
 from fairwatch.store.database import Arrays, length, take
 from fairwatch.store.forgotten import Forgotten
@@ -16,7 +17,7 @@ from fairwatch.store.generations import open_current, remove_superseded
 from fairwatch.store.ledger import FeedTotals, Ledger
 from fairwatch.store.meaning import Origin
 from fairwatch.store.periods import BEGINNING, END, MovingWindow, StoredPeriod, stored_names, summed
-from fairwatch.store.retention import HOUR, Retention, is_overdue, needs_wiping
+from fairwatch.store.retention import Retention, is_overdue, needs_wiping
 from fairwatch.store.rows import Rows
 from fairwatch.store.state import State
 from fairwatch.store.writer import Writer

@@ -3,20 +3,14 @@
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from datetime import timedelta
 
 from fairwatch.config.monitor import Monitor
+from fairwatch.ingest.wall_clock import HOUR, micros
 from fairwatch.store.generations import SUPERSEDED_SECONDS
 from fairwatch.store.ledger import Ledger
 from fairwatch.store.periods import END
 
 log = logging.getLogger(__name__)
-
-HOUR = 3_600_000_000
-
-
-def _micros(duration: timedelta | None) -> int | None:
-    return None if duration is None else duration // timedelta(microseconds=1)
 
 
 class Retention:
@@ -24,7 +18,7 @@ class Retention:
 
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
-        self._wanted = _micros(monitor.keep_for)
+        self._wanted = None if monitor.keep_for is None else micros(monitor.keep_for)
 
     @property
     def superseded_seconds(self) -> float:
@@ -39,8 +33,10 @@ class Retention:
         """The ledger as it must now be saved, and the life of the rows of each table that has one."""
         ledger, life = self._in_force(ledger, now)
         people = self._monitor.demographics
-        lives = {"rows": life, "labels": life, "people": _micros(people.retention) if people else None}
-        return ledger, {table: life for table, life in lives.items() if life is not None}
+        lives = {} if life is None else {"rows": life, "labels": life}
+        if people and people.retention is not None:
+            lives["people"] = micros(people.retention)
+        return ledger, lives
 
     def _in_force(self, ledger: Ledger, now: int) -> tuple[Ledger, int | None]:
         """The default retention follows the windows, so a typo in one must not delete rows at once."""
