@@ -34,3 +34,17 @@ def test_merged_cells_are_the_sorted_totals_of_their_entries(seed):
     found = list(zip(*merged.columns.values(), merged.rows, merged.weight, strict=True))
     assert found == [(*key, counts[key], weights[key]) for key in sorted(counts) if counts[key]]
     assert [each.dtype for each in merged.columns.values()] == [each.dtype for each in columns.values()]
+
+
+@pytest.mark.parametrize("decimals", [2, 17])
+def test_many_cells_sorted_on_threads_equal_a_plain_count(decimals):
+    random, count = np.random.default_rng(decimals), 70_000
+    columns = {
+        "group": random.choice(np.int16([-1, 0, 3, 254]), count),
+        "score": random.normal(size=count).round(decimals),
+        "label": random.integers(2, size=count, dtype=np.int8),
+    }
+    merged = Cells(columns, np.ones(count), np.ones(count)).merged(list(columns))
+    distinct, counts = np.unique(np.column_stack(list(columns.values())), axis=0, return_counts=True)
+    np.testing.assert_array_equal(np.column_stack(list(merged.columns.values())), distinct)
+    np.testing.assert_array_equal(merged.weight, counts)

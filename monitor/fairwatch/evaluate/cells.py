@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -17,6 +18,9 @@ _MAX_KEY = 2**62
 _SMALL_TABLE = 2**16
 _SORTED_APART = 256
 """Groups of about this many entries are worth a sort of their own."""
+_SHARED_OUT = 2**16
+"""From this many entries on, groups are sorted side by side: NumPy frees Python's lock meanwhile."""
+_SORTING_THREADS = 2
 
 Floats = NDArray[np.float64]
 
@@ -111,7 +115,8 @@ class Cells:
 
     def _sorted(self) -> "Cells":
         # The key is a number below `size` for each entry, which orders entries as their columns do.
-        key, size = np.zeros(len(self), np.intp), 1
+        key: NDArray[Any] = np.zeros(len(self), np.int8)
+        size = 1
         for name, values in self.columns.items():
             if name == "score" and self.score_step and np.abs(values).max() < self.score_step * 2**52:
                 values = np.rint(values / self.score_step).astype(np.int64)
@@ -122,14 +127,19 @@ class Cells:
                     cells = replace(self, columns=others).take(order)
                     columns = {other: ordered if other == name else cells[other] for other in self.columns}
                     return replace(cells, columns=columns)
+                key = np.empty(len(self), np.intp)
                 key[order] = np.cumsum(starts) - 1
                 size = int(np.count_nonzero(starts))
                 continue
             ranks, count = _ranks(values)
             if size * count >= _MAX_KEY:
                 key, size = _dense_ranks(key)
-            key *= count
-            key += ranks
+            if size == 1:
+                key = ranks
+            else:
+                key = key.astype(np.intp, copy=False)
+                key *= count
+                key += ranks
             size *= count
         if size > max(_SMALL_TABLE, 4 * len(key)):
             key, size = _dense_ranks(key)
@@ -171,19 +181,27 @@ def _are_ones(values: Floats) -> bool:
     return values.strides == (0,) and len(values) > 0 and bool(values[0] == 1)
 
 
-def _order_within(
-    key: NDArray[np.intp], size: int, values: Floats
-) -> tuple[NDArray[np.intp], Floats, NDArray[np.bool_]]:
+def _order_within(key: NDArray[Any], size: int, values: Floats) -> tuple[NDArray[np.intp], Floats, NDArray[np.bool_]]:
     """The order by key and then by value; the values in that order; and which of them differ from the one before."""
     # NumPy sorts 8- and 16-bit keys by counting, and one group's values may fit the processor's cache.
-    order = np.argsort(key.astype(np.min_scalar_type(size - 1)), kind="stable")
-    ordered, edges = values.take(order), np.concatenate([[0], np.cumsum(np.bincount(key))])
-    for first, last in pairwise(edges.tolist()):
-        within, ordered[first:last] = rising(ordered[first:last])
-        order[first:last] = order[first:last].take(within)
+    narrow = key.astype(np.min_scalar_type(size))
+    order, ordered = narrow.argsort(kind="stable"), np.empty_like(values)
+    edges = narrow.searchsorted(np.arange(size + 1, dtype=narrow.dtype), sorter=order)
+
+    def sort(part: slice) -> None:
+        within, ordered[part] = rising(values.take(order[part]))
+        order[part] = order[part].take(within)
+
+    parts = list(starmap(slice, pairwise(edges.tolist())))
+    if len(key) < _SHARED_OUT:
+        for part in parts:
+            sort(part)
+    else:
+        with ThreadPoolExecutor(_SORTING_THREADS) as threads:
+            list(threads.map(sort, parts))
     starts = np.empty(len(key), np.bool_)
     np.not_equal(ordered[1:], ordered[:-1], out=starts[1:])
-    starts[edges[:-1]] = True
+    starts[edges[edges < len(key)]] = True
     return order, ordered, starts
 
 

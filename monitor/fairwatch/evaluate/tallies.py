@@ -40,21 +40,21 @@ class Groups:
     codes: NDArray[np.int16]
     """For each group, its code in each of the parts."""
 
-    def index(self, cells: Cells) -> NDArray[np.intp]:
+    def index(self, cells: Cells, kind: type[np.signedinteger[Any]] = np.intp) -> NDArray[Any]:
         """The group of each cell, or UNKNOWN."""
         if not self.names:
-            return np.full(len(cells), UNKNOWN, np.intp)
+            return np.full(len(cells), UNKNOWN, kind)
         shape = (self.codes.max(axis=0).astype(np.intp) + 3).tolist()
         if math.prod(shape) <= len(cells):
             # A table of all combinations. Each axis ends in a place for any higher code, and one for UNKNOWN.
-            table = np.full(shape, UNKNOWN, np.intp)
+            table = np.full(shape, UNKNOWN, kind)
             table[tuple(self.codes.T)] = np.arange(len(self.names))
             places = (cells[part].clip(max=size - 2) for part, size in zip(self.parts, shape, strict=True))
             return np.asarray(table[tuple(places)])
         known, asked = _packed(self.codes.T), _packed([cells[part] for part in self.parts])
         order = np.argsort(known)
         nearest = order[np.searchsorted(known, asked, sorter=order).clip(max=len(order) - 1)]
-        return np.where(known[nearest] == asked, nearest, UNKNOWN)
+        return np.where(known[nearest] == asked, nearest, UNKNOWN).astype(kind, copy=False)
 
 
 def _packed(columns: Iterable[NDArray[np.int16]]) -> NDArray[np.uint64]:
@@ -141,23 +141,24 @@ class Tallies:
             cells = self.period.entries([*groups.parts, *names])
         else:
             cells = self.cells(attribute, names)
-        index = groups.index(cells)
+        index = groups.index(cells, np.int16 if len(groups.names) < 2**15 else np.intp)  # Less to move in the sort.
         cells = replace(cells, columns={"group": index, **{name: cells[name] for name in names}})
-        ranked = self.columns.task == "ranking" and "score" in fields
-        counted = ((index != UNKNOWN) | ranked) & (cells.weight > 0)
+        counted = cells.weight > 0
+        if not (self.columns.task == "ranking" and "score" in fields):
+            counted &= index != UNKNOWN
         cells = (cells if counted.all() else cells.take(counted)).merged(["group", *names])
-        weight = np.ascontiguousarray(cells.weight)
+        group, weight = cells["group"].astype(np.intp), np.ascontiguousarray(cells.weight)
         arrays = {field: self._field(cells, field) for field in fields}
-        for shared in (cells["group"], weight, *arrays.values()):
+        for shared in (group, weight, *arrays.values()):
             shared.flags.writeable = False
 
         def part(names: tuple[str, ...], group: NDArray[np.intp], which: slice, unknown: Tally | None = None) -> Tally:
             chosen = {field: values[which] for field, values in arrays.items()}
             return Tally(names, group, weight[which], chosen, cells.score_step, cells.sampled, unknown)
 
-        first = int(cells["group"].searchsorted(0))  # UNKNOWN sorts before every group.
+        first = int(group.searchsorted(0))  # UNKNOWN sorts before every group.
         unknown = part(("unknown",), np.broadcast_to(np.intp(0), first), slice(first)) if first else None
-        return part(groups.names, cells["group"][first:], slice(first, None), unknown)
+        return part(groups.names, group[first:], slice(first, None), unknown)
 
     def _field(self, cells: Cells, field: Field) -> NDArray[Any]:
         if field in ("features", "stratum"):

@@ -19,7 +19,7 @@ MAX_NAME_LENGTH = 200
 UNREADABLE = -2
 
 _MAX_OUTCOMES = 10_000
-_SMALL_NUMBER = 1000
+_SMALL_NUMBER = 128
 # Beside a `positive` value such as "fraud", the words "none" and "unknown" are outcomes like any other.
 _EMPTY_OUTCOMES = (DEFAULT_UNKNOWN - {"unknown"}) | {"na", "(null)", "undefined"}
 _EMPTY_OUTCOMES |= {"#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!"}
@@ -43,8 +43,9 @@ class Distinct(NamedTuple):
             raise InputError(f"the column {name!r} holds {column.type}; name one value inside it")
         if pa.types.is_signed_integer(column.type) and len(column) and not column.null_count:
             numbers = column.to_numpy()
-            if numbers.min() >= 0 and numbers.max() < _SMALL_NUMBER:
-                return cls._used(pa.array(np.arange(int(numbers.max()) + 1)), numbers, repeats)
+            # Read without its sign, a negative number is larger than any other of its type.
+            if (highest := int(numbers.view(f"u{numbers.itemsize}").max())) < _SMALL_NUMBER:
+                return cls._used(pa.array(np.arange(highest + 1)), numbers, repeats)
         if not pa.types.is_dictionary(column.type):
             simple = pa.types.is_primitive(column.type) or column.type in (pa.string(), pa.large_string())
             column = pc.dictionary_encode(column if simple else pa.chunked_array([plain(column)]))
@@ -59,11 +60,20 @@ class Distinct(NamedTuple):
     @classmethod
     def _used(cls, values: pa.Array, places: NDArray[Any], repeats: Repeats) -> "Distinct":
         index = places.astype(np.intp, copy=False)
-        counts = np.bincount(index, repeats, len(values)).astype(np.intp, copy=False)
+        if len(values) == 2 and repeats is None:  # As most outcomes are, and bincount is slowest on so few.
+            counts = np.array([len(index) - (second := np.count_nonzero(index)), second], np.intp)
+        else:
+            counts = np.bincount(index, repeats, len(values)).astype(np.intp, copy=False)
         if counts.all():
             return cls(values, index, counts)
         used = counts > 0
         return cls(values.filter(used), (np.cumsum(used) - 1)[index], counts[used])
+
+    def for_rows(self, codes: NDArray[Any]) -> NDArray[Any]:
+        """Each row's code, given each value's."""
+        if len(codes) == 2:
+            return np.asarray(self.places.astype(codes.dtype) * (codes[1] - codes[0]) + codes[0])
+        return codes.take(self.places)
 
     def spellings(self) -> list[str]:
         # As a Python float, a float32 0.7 would be spelt 0.699999988.
@@ -103,7 +113,7 @@ def code_names(
     if len(names) > MAX_CODES:
         raise _too_many(name, len(names), MAX_CODES)
     codes = np.array([UNKNOWN if key in unknown else code_of[key] for key in keys], np.int16)
-    return Named(codes.take(distinct.places), tuple(names))
+    return Named(distinct.for_rows(codes), tuple(names))
 
 
 def _too_many(name: str, count: int, limit: int) -> InputError:
@@ -163,7 +173,7 @@ def code_outcomes(column: pa.ChunkedArray, settings: OutcomeColumn, role: str, r
     if positive and sum(_is_fraction(key) for key in set(keys) - positive) > 2:
         raise _not_outcomes(settings, role, seen)
     readable, unreadable = (int(distinct.counts[which].sum()) for which in (codes >= 0, codes == UNREADABLE))
-    return Outcomes(codes.take(distinct.places), seen, readable, unreadable, bool((codes == 1).any()))
+    return Outcomes(distinct.for_rows(codes), seen, readable, unreadable, bool((codes == 1).any()))
 
 
 def unreadable_outcomes(settings: OutcomeColumn, role: str, seen: list[str]) -> InputError:

@@ -80,7 +80,11 @@ def roc_hull(scores: ArrayLike, positives: ArrayLike, negatives: ArrayLike) -> H
     With labels pass weight·y and weight·(1 − y); with calibrated scores, weight·score and weight·(1 − score).
     """
     values, hits, misses = merge_ties(scores, positives, negatives)
-    true, false = (np.concatenate([[0.0], np.cumsum(counts[::-1])]) for counts in (hits, misses))
+    # A running sum waits for each addition. As complex numbers, the two wait together.
+    sums = np.zeros(len(values) + 1, np.complex128)
+    sums.real[1:], sums.imag[1:] = hits[::-1], misses[::-1]
+    np.cumsum(sums, out=sums)
+    true, false = sums.real, sums.imag
     if not (true[-1] > 0 and false[-1] > 0):
         raise ValueError("a ROC curve needs both positives and negatives")
     thresholds = np.concatenate([[np.inf], values[::-1]])

@@ -90,8 +90,12 @@ class ThresholdRepair(Repair):
     def fit(self, tally: Tally, context: Context) -> Rule:
         unlabelled = np.isnan(tally.label)
         known = tally.where(~unlabelled) if unlabelled.any() else tally
-        positives, negatives = known.weight * known.label, known.weight * (1 - known.label)
         slices = group_slices(known.group, len(known.groups))
-        best = self.solve([roc_hull(known.score[cells], positives[cells], negatives[cells]) for cells in slices])
+        best = self.solve([_hull(known.score[cells], known.label[cells], known.weight[cells]) for cells in slices])
         steps = (Steps.of(rule, known.score[cells]) for rule, cells in zip(best.groups, slices, strict=True))
         return ThresholdRule(groups=tuple(steps), tpr=best.tpr)
+
+
+def _hull(score: Floats, label: Floats, weight: Floats) -> Hull:
+    positives = weight * label
+    return roc_hull(score, positives, weight - positives)
