@@ -1,5 +1,6 @@
 """Adds one batch of records to the tables: each id once, with labels and demographics joined in either order."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from fairwatch.store.rows import Rows
 
 # Bounds the stored rows that one step reads back and changes.
 _JOINED_AT_ONCE = 250_000
+_WORTH_A_THREAD = 100_000
 _NOT_JOINED = ("time", "person_high", "person_low")
 
 
@@ -48,7 +50,7 @@ class Writer:
         """Of rows with one id the first stands, but a repeat may bring or correct the label."""
         repeats: Arrays = {}
         if "id_high" in self._columns:
-            fresh = _one_of_each(records, "id", last=False) & ~self._rows.holds(records)
+            fresh = self._are_fresh(records)
             if not fresh.all():
                 repeats, records = take(records, ~fresh), take(records, fresh)
         self.repeated += length(repeats)
@@ -58,6 +60,13 @@ class Writer:
             self.changes.append(Change(rows, 1))
         if "label" in repeats:
             self._add_labels(repeats)
+
+    def _are_fresh(self, records: Arrays) -> NDArray[np.bool_]:
+        if length(records) < _WORTH_A_THREAD:
+            return _one_of_each(records, "id", last=False) & ~self._rows.holds(records)
+        with ThreadPoolExecutor(1) as beside:
+            firsts = beside.submit(_one_of_each, records, "id", last=False)
+            return ~self._rows.holds(records) & firsts.result()
 
     def _completed(self, records: Arrays) -> Arrays:
         """With all the columns of the table, and the labels and demographics that came first."""
