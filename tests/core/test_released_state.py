@@ -11,6 +11,7 @@ from fairwatch.config.loader import load_config
 from fairwatch.daemon.fleet import Fleet
 from fairwatch.export.documents import daemon_document
 from fairwatch.history.database import History
+from fairwatch.ingest.wall_clock import micros
 from support.daemon import reading, write_config
 from support.logs import append
 from support.released_state import (
@@ -26,7 +27,6 @@ from support.released_state import (
     UNREAD,
     empty_sources,
     insert,
-    micros,
 )
 from support.reports import report
 

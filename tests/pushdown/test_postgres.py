@@ -11,11 +11,12 @@ import pytest
 
 from fairwatch.config.loader import load_config
 from fairwatch.daemon.fleet import Fleet
+from fairwatch.ingest.wall_clock import micros
 from fairwatch.pushdown import remote
 from fairwatch_plugins.sources.sql.engine import PostgresEngine
 from support import histories
 from support.daemon import once, reading, run_cli, write_config
-from support.engines import Twins, micros
+from support.engines import Twins
 from support.histories import HOUR, START, history
 from support.postgres import PASSWORD
 

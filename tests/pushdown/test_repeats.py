@@ -6,10 +6,11 @@ from zoneinfo import ZoneInfo, available_timezones
 import pytest
 
 from fairwatch.config.columns import TimeColumn
+from fairwatch.ingest.wall_clock import micros
 from fairwatch.plugin import SqlColumn
 from fairwatch.pushdown.expressions import Expressions
 from fairwatch_plugins.sources.sql.engine import PostgresEngine
-from support.engines import Twins, micros
+from support.engines import Twins
 
 NOW = datetime(2024, 7, 1, 12, tzinfo=UTC)
 THEN = NOW - timedelta(minutes=30)

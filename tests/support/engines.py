@@ -3,7 +3,6 @@
 import json
 import os
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
 from unittest import mock
 
 import pyarrow as pa
@@ -13,6 +12,7 @@ import pytest
 from fairwatch.config.loader import load_config
 from fairwatch.daemon.fleet import Fleet
 from fairwatch.export.documents import daemon_document, json_text
+from fairwatch.ingest.wall_clock import micros
 from support.daemon import write_config
 from support.servers import eventually, free_port
 
@@ -25,10 +25,6 @@ _POSTGRES_TYPES = {
     pa.timestamp("us"): "timestamp",
     pa.timestamp("us", "UTC"): "timestamptz",
 }
-
-
-def micros(moment):
-    return (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
 
 
 def arrow(rows):

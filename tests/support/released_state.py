@@ -17,6 +17,7 @@ from pathlib import Path
 
 from fairwatch.config.loader import load_config
 from fairwatch.daemon.fleet import Fleet
+from fairwatch.ingest.wall_clock import micros
 from support.daemon import run_cli, write_config
 from support.logs import append
 
@@ -72,10 +73,6 @@ ROWS = [prediction(number) for number in range(DAYS * A_DAY)]
 LATER = [prediction(number) for number in range(len(ROWS), len(ROWS) + 20)]
 LABELS = {row["id"]: int(number % 3 > 0) for number, row in enumerate(ROWS + LATER) if number % 5}
 """Those of `LATER` still wait for their predictions."""
-
-
-def micros(time):
-    return int(time.timestamp()) * 10**6
 
 
 def insert(folder, rows):

@@ -19,7 +19,7 @@ MAX_NAME_LENGTH = 200
 UNREADABLE = -2
 
 _MAX_OUTCOMES = 10_000
-_SMALL_NUMBER = 128
+_SMALL_NUMBER = 128  # No more, or a negative 8-bit number read without its sign would pass for small.
 # Beside a `positive` value such as "fraud", the words "none" and "unknown" are outcomes like any other.
 _EMPTY_OUTCOMES = (DEFAULT_UNKNOWN - {"unknown"}) | {"na", "(null)", "undefined"}
 _EMPTY_OUTCOMES |= {"#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!"}
